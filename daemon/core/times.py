@@ -54,6 +54,13 @@ class Clock:
         """Seconds that only ever run forward, for measuring intervals."""
         return monotonic()
 
+    async def sleep_until(self, time: int) -> None:
+        """Sleep until a moment by the wall clock, looking again now and then in case that has jumped."""
+        import asyncio  # here, so that commands which only read the time start quickly
+
+        while (left := time - self.now()) > 0:
+            await asyncio.sleep(min(left / SECOND, 30))
+
 
 def in_new_york(time: int) -> datetime:
     return datetime.fromtimestamp(time // SECOND, NEW_YORK)

@@ -16,7 +16,7 @@ from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, MINUTE, SECOND, Cloc
 from tidewheel.daemon.feeds.backfill import Backfill, in_batches
 from tidewheel.daemon.feeds.health import FeedHealth, FeedMonitor, RaiseAlert
 from tidewheel.daemon.feeds.plan import FeedPlan, Group
-from tidewheel.daemon.feeds.polling import listen, poll, sleep_until, watch_prices
+from tidewheel.daemon.feeds.polling import listen, poll, watch_prices
 from tidewheel.daemon.feeds.sequencer import Receipt, Sequencer
 from tidewheel.daemon.feeds.supervision import Stream, SupervisedFeed, Timing, bar_length
 from tidewheel.daemon.feeds.universe import UniverseTracker
@@ -73,12 +73,16 @@ class FeedManager:
         self._followed: set[tuple[str, str]] = set()
         self._priced: dict[str, Stream] = {}
         self._caught_up: list[Group] = []
-        self._arrived = asyncio.Event()
+        self._arrived, self._orders_changed = asyncio.Event(), asyncio.Event()
         self._universe_known = asyncio.Event()
         self._failure: Exception | None = None
 
     def health(self) -> list[FeedHealth]:
         return [monitor.report() for monitor in self._monitors.values()]
+
+    def note_orders(self) -> None:
+        """Look again at which symbols have orders waiting."""
+        self._orders_changed.set()
 
     async def run(self, deliver: Callable[[Batch], None]) -> None:
         """Run until cancelled. Nothing is acknowledged before `deliver` has returned, and its failure ends the run."""
@@ -91,7 +95,9 @@ class FeedManager:
                     if isinstance(feed, PushedFeed):
                         wanted = replace(self._plan.request(), listener=f"{self._name} {name}")
                         self._tasks.create_task(listen(feed, wanted, self._monitors[name], self._timing, self._accept))
-                self._tasks.create_task(watch_prices(self._priced, self._waiting, self._accept, self._timing.quote))
+                self._tasks.create_task(
+                    watch_prices(self._priced, self._waiting, self._orders_changed, self._accept, self._timing.quote)
+                )
                 await self._pump()
         except ExceptionGroup as failures:
             error = first_failure(failures)
@@ -219,6 +225,7 @@ class FeedManager:
     def _follow(self, stream: Stream, asked: int) -> None:
         if length := bar_length(stream.source.feed, stream.name):
             self._priced[stream.name], self._sequencer.polled[stream.name] = stream, length
+            self.note_orders()
         self._tasks.create_task(
             poll(
                 stream,
@@ -238,7 +245,7 @@ class FeedManager:
         self._universe_known.set()
         monitor = self._monitors[next(iter(universe.feeds))]
         while True:
-            await sleep_until(universe.next_change(), self._clock)
+            await self._clock.sleep_until(universe.next_change())
             await universe.refresh()
             if self._plan.news_group in self._caught_up:
                 self._accept(universe.changes(self._clock.now()), Receipt(monitor))

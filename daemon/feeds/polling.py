@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tidewheel.daemon.core.errors import Unavailable
 from tidewheel.daemon.core.events import Event
 from tidewheel.daemon.core.feed import DataRequest, PushedFeed
-from tidewheel.daemon.core.times import SECOND, Clock
+from tidewheel.daemon.core.times import SECOND
 from tidewheel.daemon.feeds.health import FeedMonitor, error_text
 from tidewheel.daemon.feeds.sequencer import Receipt
 from tidewheel.daemon.feeds.supervision import (
@@ -30,12 +30,6 @@ class Accept(Protocol):
     def __call__(self, events: Sequence[Event], receipt: Receipt, more: bool = False) -> None: ...
 
 
-async def sleep_until(time: int, clock: Clock) -> None:
-    """Sleep until a moment by the wall clock, looking again now and then in case that has jumped."""
-    while (left := time - clock.now()) > 0:
-        await asyncio.sleep(min(left / SECOND, 30))
-
-
 async def poll(
     stream: Stream, asked: int, wanted: Callable[[], DataRequest], last_bars: Mapping[str, int], accept: Accept
 ) -> None:
@@ -52,7 +46,7 @@ async def poll(
         return until
 
     while True:
-        await sleep_until(asked and _next_poll(stream, asked, last_bars.get(stream.name)), clock)
+        await clock.sleep_until(asked and _next_poll(stream, asked, last_bars.get(stream.name)))
         asked = await source.retrier.until_done(stream.name, attempt)
 
 
@@ -68,18 +62,23 @@ def _next_poll(stream: Stream, asked: int, last_bar: int | None) -> int:
 
 
 async def watch_prices(
-    streams: Mapping[str, Stream], waiting: Callable[[], Collection[str]], accept: Accept, interval: float
+    streams: Mapping[str, Stream],
+    waiting: Callable[[], Collection[str]],
+    changed: asyncio.Event,
+    accept: Accept,
+    interval: float,
 ) -> None:
-    """Keep one watcher for each polled symbol in which an order waits."""
+    """Keep one watcher for each polled symbol in which an order waits. `changed` is set when those may differ."""
     watchers: dict[str, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as group:
         while True:
+            changed.clear()
             symbols = streams.keys() & waiting()
             for symbol in watchers.keys() - symbols:
                 watchers.pop(symbol).cancel()
             for symbol in sorted(symbols - watchers.keys()):
                 watchers[symbol] = group.create_task(_watch(streams[symbol], accept, interval))
-            await asyncio.sleep(interval / 8)
+            await changed.wait()
 
 
 async def _watch(stream: Stream, accept: Accept, interval: float) -> None:
@@ -87,7 +86,7 @@ async def _watch(stream: Stream, accept: Accept, interval: float) -> None:
     calendar = source.feed.instruments[stream.name].calendar
     while True:
         if not calendar.is_open(clock.now()):
-            await sleep_until(calendar.next_open(clock.now()), clock)
+            await clock.sleep_until(calendar.next_open(clock.now()))
             pause = interval
         # While bars are missing, a price from after them could reach the broker ahead of a split.
         if not source.monitor.is_failing(stream.name):
@@ -119,7 +118,7 @@ async def listen(feed: PushedFeed, wanted: DataRequest, monitor: FeedMonitor, ti
                 if delivery.problem:
                     monitor.rejected("unreadable", delivery.problem)
                 events = [event for event in delivery.events if is_credible(event, monitor)]
-                await sleep_until(max(map(stamp, events), default=0), monitor.clock)  # the sender may be a little ahead
+                await monitor.clock.sleep_until(max(map(stamp, events), default=0))  # the sender may be a little ahead
                 accept(events, Receipt(monitor, delivery.acknowledge), delivery.more and count % _MOST_AT_ONCE > 0)
             raise Unavailable("the connection ended")
         except Exception as error:

@@ -22,7 +22,6 @@ T = TypeVar("T")
 
 CLOCK_SKEW = SECOND  # how far another machine's clock may run ahead of ours
 _STREAMS_AT_ONCE = 4
-_LOOK_AGAIN = 0.2  # seconds
 
 
 class Timing(msgspec.Struct, frozen=True):
@@ -198,7 +197,7 @@ async def fill_all(
     async with asyncio.TaskGroup() as group:
         tasks = {group.create_task(fill(stream)): stream for stream in streams}
         while tasks:
-            _, running = await asyncio.wait(tasks, timeout=_LOOK_AGAIN)
+            _, running = await asyncio.wait(tasks, timeout=streams[0].source.timing.first_retry / 5)
             tasks = {task: tasks[task] for task in running}
             left = [stream for stream in tasks.values() if not stream.source.monitor.is_refused(stream.name)]
             stuck = all(each.source.monitor.down or each.source.monitor.is_failing(each.name) for each in left)

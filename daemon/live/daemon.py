@@ -31,8 +31,7 @@ from tidewheel.daemon.live.realtime import RealTime
 from tidewheel.daemon.live.service import Service, Stopping
 from tidewheel.daemon.live.tasks import end_tasks
 
-_HOUSEKEEPING_SECONDS = 0.5
-_QUIET_STATUS_SECONDS = 10  # with nothing new, the status is written only this often, to spare the disk
+_BUSY_STATUS_SECONDS, _QUIET_STATUS_SECONDS = 0.5, 10  # between writes of the status, with news and with none
 _LAST_SEND_SECONDS = 3  # for the outboxes to empty at a stop; what is left goes out at the next start
 
 
@@ -52,6 +51,8 @@ class RunMode(Protocol):
     def feeds(self) -> Sequence[FeedHealth]: ...
 
     def alert_on_stale(self, status: Status) -> None: ...
+
+    def look_around(self) -> None: ...
 
     async def run(self) -> None: ...
 
@@ -132,15 +133,17 @@ class _Daemon:
     async def _keep_house(self) -> None:
         """Feed the watchdog and write the status. This is on the event loop, so a stalled loop starves the watchdog."""
         while True:
-            await asyncio.sleep(_HOUSEKEEPING_SECONDS)
+            await self._service.idle()
             self._service.feed_watchdog()
+            self._mode.look_around()
             self._write_status()
 
     def _write_status(self, always: bool = False) -> None:
         journalled, clock, feeds = self._journalled, self._journalled.clock, self._mode.feeds()
         journalled.synthetic |= any(feed.synthetic for feed in feeds)
         state = journalled.seq, msgspec.json.encode(feeds)
-        if always or state != self._written or clock.monotonic() > self._written_at + _QUIET_STATUS_SECONDS:
+        pause = _QUIET_STATUS_SECONDS if state == self._written else _BUSY_STATUS_SECONDS
+        if always or clock.monotonic() >= self._written_at + pause:
             status = status_of(
                 journalled.engine, journalled.setup.mode, self._mode.time(), clock.now(), journalled.synthetic, feeds
             )

@@ -69,6 +69,11 @@ class LiveDriver:
             self._journalled.step(Tick(now), now)
         self._commit()
 
+    def next_wake(self, now: int) -> int:
+        """The next time at which `wake` has work that no schedule announces."""
+        times = self._results.next_time, self._engine.next_rollover + ON_TIME + 1, *self._held.values()
+        return min((time for time in times if time > now), default=FOREVER)
+
     def _catch_up(self, events: Iterable[Event], strategies: Collection[str], now: int) -> None:
         """Take past events as a warm-up of these strategies, each event at its own time."""
         behind = [name for name in strategies if name in self._behind]

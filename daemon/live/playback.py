@@ -37,6 +37,9 @@ class Playback:
     def alert_on_stale(self, status: Status) -> None:
         """Do nothing, since recorded data is never late."""
 
+    def look_around(self) -> None:
+        """Do nothing, since commands are taken between whole instants."""
+
     async def run(self) -> None:
         journalled, (start, end) = self._journalled, self._period
         inputs = EventSource(journalled.engine, self._data, start, end, self._hold_place).inputs(

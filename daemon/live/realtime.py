@@ -10,18 +10,16 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from tidewheel.daemon.config import Config
 from tidewheel.daemon.core.errors import some
 from tidewheel.daemon.core.feed import PushedFeed
+from tidewheel.daemon.core.times import SECOND
 from tidewheel.daemon.engine.fits import FitRequest
 from tidewheel.daemon.engine.schedules import CoalescedTrigger, schedules_of
 from tidewheel.daemon.engine.status import Status
 from tidewheel.daemon.feeds.health import FeedHealth
 from tidewheel.daemon.feeds.manager import FeedManager
-from tidewheel.daemon.feeds.polling import sleep_until
 from tidewheel.daemon.live.driver import LiveDriver
 from tidewheel.daemon.live.fit_workers import FitWorkers
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.logs import log
-
-_POLL_SECONDS = 0.25  # how soon a command, a jump of the clock or a missed wake-up is noticed
 
 
 class RealTime:
@@ -41,6 +39,7 @@ class RealTime:
             alert=journalled.alert,
             name=journalled.ledger_id,
         )
+        journalled.on_commit.append(self._feeds.note_orders)
 
     def time(self) -> int:
         return max(self._journalled.clock.now(), self._journalled.engine.current.now)
@@ -56,11 +55,14 @@ class RealTime:
             )
         self._stale = set(status.stale)
 
+    def look_around(self) -> None:
+        """Take any command, and whatever a missed wake-up has left."""
+        self._woken.set()
+
     async def run(self) -> None:
         async def fit(request: FitRequest) -> None:
-            driver.add_result(result := await self._workers.fit(request))
-            await sleep_until(result.known_at, self._journalled.clock)
-            await self._wake()
+            driver.add_result(await self._workers.fit(request))
+            self._woken.set()
 
         async with asyncio.TaskGroup() as tasks:
             driver = LiveDriver(self._journalled, lambda request: tasks.create_task(fit(request)), self.time())
@@ -71,7 +73,7 @@ class RealTime:
             with self._scheduler():
                 while True:
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(_POLL_SECONDS):
+                        async with asyncio.timeout((driver.next_wake(self.time()) - self.time()) / SECOND):
                             await self._woken.wait()
                     self._woken.clear()
                     driver.wake(self.time())

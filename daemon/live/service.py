@@ -1,5 +1,6 @@
 """The daemon as a process: the signals that stop it, and what it tells systemd."""
 
+import asyncio
 import os
 import signal
 import socket
@@ -8,6 +9,8 @@ from contextlib import suppress
 from types import FrameType
 
 from tidewheel.daemon.core.times import SECOND, Clock
+
+_IDLE_SECONDS = 0.25  # how soon a command, a step of the clock or a missed wake-up is noticed
 
 
 class Stopping(Exception):
@@ -44,6 +47,10 @@ class Service:
         if self.stopping:
             raise Stopping
         self.feed_watchdog()
+
+    async def idle(self) -> None:
+        """Wait for the next round of housekeeping. Nothing else in the daemon wakes without a cause."""
+        await asyncio.sleep(_IDLE_SECONDS)
 
     def _stop(self, number: int, frame: FrameType | None) -> None:
         self.stopping = True

@@ -81,12 +81,17 @@ class Running:
 
     async def _run(self):
         self._task = asyncio.current_task()
+        self._note_orders()
         try:
             await self.manager.run(lambda batch: (self._commit(batch), self.batches.append(batch)))
         except asyncio.CancelledError:
             pass
         except Exception as error:
             self.error = error
+
+    def _note_orders(self):
+        self.manager.note_orders()
+        asyncio.get_running_loop().call_later(0.005, self._note_orders)
 
     def until(self, condition):
         wait_for(lambda: self.error or condition())
