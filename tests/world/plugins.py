@@ -1,0 +1,113 @@
+"""The strategies and the price adapter that the simulated daemon runs, written as a user would write them."""
+
+from zlib import crc32
+
+import numpy as np
+
+from tests.world import witness
+from tests.world.services import ServiceDown
+from tidewheel.daemon.core.errors import Refused, Unavailable
+from tidewheel.daemon.core.events import Bar, Dividend, Opening, Quote, Split
+from tidewheel.daemon.core.feed import BarFeed, Page
+from tidewheel.daemon.core.secrets import secret
+from tidewheel.strategies import Strategy
+
+
+class Holder(Strategy):
+    """Buys each symbol once, and holds it."""
+
+    lookback = 3
+
+    def on_bar(self, bar, ctx):
+        witness.hears("holder", bar)
+        if not ctx.expected(bar.symbol) and not ctx.position(bar.symbol):
+            reason = witness.asks("holder", bar, bar.symbol)
+            ctx.target(bar.symbol, weight=0.15, reason=reason)
+
+
+class Trader(Strategy):
+    """Trades at random, with every kind of order, on everything that it hears."""
+
+    name: str = ""
+    salt: int = 0
+    lookback = 3
+    refit, training, min_training, model_life = "daily", "3d", "1h", "1y"
+
+    def timers(self):
+        return {"late": "close-10m", "close": "close"}
+
+    def fit(self, past):
+        witness.fits()
+        return {"rows": len(past.times)}
+
+    def on_fit(self, model, ctx):
+        witness.hears(self.name, None)
+
+    def on_bar(self, bar, ctx):
+        self._trade(bar, bar.symbol, ctx, chance=min(0.5, bar.length / 86400e6))
+
+    def on_message(self, message, ctx):
+        self._trade(message, message.symbols[0], ctx, chance=0.3)
+
+    def on_timer(self, timer, ctx):
+        self._trade(timer, ctx.symbols[timer.known_at // 86400_000_000 % len(ctx.symbols)], ctx, chance=0.3)
+
+    def _trade(self, event, symbol, ctx, chance):
+        witness.hears(self.name, event)
+        draw = crc32(f"{self.salt} {event.known_at} {symbol}".encode())
+        if draw % 1000 >= chance * 1000 or not (price := ctx.price(symbol)) > 0:
+            return
+        reason, side = witness.asks(self.name, event, symbol), 1 if draw // 1000 % 2 else -1
+        match draw // 2000 % 8:
+            case 0:
+                ctx.cancel(symbol)
+                ctx.order(symbol, side * 1000 / price, limit=price * (1 - side * 0.002), reason=reason, expires="2d")
+            case 1:
+                ctx.cancel(symbol)
+                ctx.order(symbol, side * 1000 / price, stop=price * (1 + side * 0.002), reason=reason, expires="2d")
+            case 2:
+                ctx.target(symbol, weight=side * 0.01, stop_loss=price * (1 - side * 0.005), reason=reason)
+            case 3:
+                ctx.target(symbol, weight=side * 0.01, at="open" if draw % 2 else "close", reason=reason)
+            case _:
+                ctx.target(symbol, weight=side * 0.002 * (draw % 7), reason=reason)
+
+
+class Prices(BarFeed):
+    """An adapter for the simulator's price service."""
+
+    def check_access(self):
+        secret("PRICES_KEY")
+
+    def bar_length(self, symbol):
+        return witness.world.prices.assets[symbol].length
+
+    def streams(self, wanted):
+        return [each for each in super().streams(wanted) if each in witness.world.prices.assets]
+
+    async def fetch(self, stream, wanted, web):
+        asset = self._find(stream)
+        bars, actions, cursor = witness.world.prices.history(asset, wanted.since)
+        events = [Bar(bar.end, stream, bar.start, asset.length, *bar[2:]) for bar in bars]
+        yield Page([*events, *(_action(stream, each) for each in actions)], cursor)
+
+    async def latest(self, symbol, now, web):
+        service, asset = witness.world.prices, self._find(symbol)
+        (time, price), opens = service.last_trade(asset), self.instruments[symbol].calendar.session_at(now)[0]
+        events = [_action(symbol, each) for each in service.actions(asset) if each.time > opens - 43200_000_000]
+        if asset.is_stock and time > opens and (first := asset.prices_at(opens)[1]):
+            events.append(Opening.of(now, [symbol], opens, np.array([first])))
+        return [*events, Quote(now, symbol, time, price)]
+
+    def _find(self, symbol):
+        try:
+            asset = witness.world.prices.find(symbol)
+        except ServiceDown as error:
+            raise Unavailable(str(error)) from None
+        if asset is None:
+            raise Refused(f"404 for {symbol}")
+        return asset
+
+
+def _action(symbol, action):
+    return {"split": Split, "dividend": Dividend}[action.kind](action.time, symbol, action.value)

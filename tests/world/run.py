@@ -1,0 +1,287 @@
+"""Runs the real daemon through a scenario, life after life, and keeps the evidence for the judge."""
+
+import asyncio
+import io
+import os
+import signal
+import traceback
+from collections import defaultdict, deque
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+from tests.world import witness
+from tests.world.clock import VirtualClock, VirtualLoop
+from tests.world.market import HOUR, MINUTE, SECOND, day_of
+from tests.world.services import SECRET, Broker, Client, PriceService
+from tidewheel.daemon.config import Config
+from tidewheel.daemon.engine.fits import run_fit
+from tidewheel.daemon.feeds.manager import FeedManager
+from tidewheel.daemon.feeds.supervision import Timing
+from tidewheel.daemon.ledger.commands import add_command
+from tidewheel.daemon.ledger.reading import reading
+from tidewheel.daemon.ledger.status import health, read_status
+from tidewheel.daemon.ledger.writing import paper_ledger
+from tidewheel.daemon.live import daemon
+from tidewheel.daemon.live.service import Service
+from tidewheel.daemon.live.verification import verify
+
+PLUGINS = Path(__file__).with_name("plugins.py")
+CASH = 100_000  # of each book
+FINANCING_RATE = 0.02
+# Slower than the defaults, since every retry and quote of a month must be played.
+TIMING = Timing(first_retry=10, slowest_retry=1800, slowest_reconnect=120, quote=240)
+_PROBE_EVERY = 7 * HOUR
+_MOST_CRASHES = 2
+
+
+class Killed(KeyboardInterrupt):
+    """Unwinds the daemon, which by then can write and acknowledge nothing."""
+
+
+@dataclass
+class Evidence:
+    db: Path
+    decided: dict = field(default_factory=dict)  # by strategy and reason: the earliest time that its order may use
+    lives: list = field(default_factory=list)  # when each started and ended
+    crashes: list = field(default_factory=list)
+    failed_hooks: list = field(default_factory=list)
+    probes: list = field(default_factory=list)  # the time, whether health was good, and its words
+    longest_silence: int = 0  # between two pings of the watchdog
+    log: str = ""
+    verify_problem: str = ""
+
+
+class World:
+    """The machine, the services and the operator around the daemon."""
+
+    def __init__(self, scenario, folder):
+        self.scenario, self.folder = scenario, folder
+        self.clock, self.evidence = VirtualClock(scenario), Evidence(folder / "paper.db")
+        self.prices, self.broker = PriceService(scenario, self.clock), Broker(scenario, self.clock)
+        self.is_running = self.is_recovering = False
+        self._downs = deque(scenario.of_kind("down"))
+        self._commands = deque(
+            command
+            for each in scenario.of_kind("halt", "flatten")
+            for command in ((each.start, each.kind), (each.end, "resume"))
+        )
+        edges = [time for each in scenario.troubles for time in (each.start + SECOND, each.end - SECOND)]
+        self._probes = deque(sorted([*range(scenario.start + HOUR, scenario.end, _PROBE_EVERY), *edges]))
+        self._clock_steps = [time for each in scenario.of_kind("clock") for time in (each.start, each.end)]
+
+    def run(self):
+        witness.world, log = self, io.StringIO()
+        self._write_actions_file()
+        with self._patched(), redirect_stderr(log):
+            while self.clock.true < self.scenario.end and len(self.evidence.crashes) < _MOST_CRASHES:
+                self._live()
+            with reading(self.evidence.db) as connection:
+                self.evidence.verify_problem = verify(connection).problem
+        self.evidence.log = log.getvalue()
+        return self.evidence
+
+    def spend(self, time):
+        """Let time pass with the event loop held."""
+        self.clock.true += time
+        self.blocked += time
+        self._silence += time
+        self.evidence.longest_silence = max(self.evidence.longest_silence, self._silence)
+        self._end_nap()
+
+    def _live(self):
+        """Run one process, and then wait as long as the daemon is to be down."""
+        started, self._restart_at = self.clock.true, 0
+        self.heard, self.blocked, self._silence = defaultdict(int), 0, 0
+        self._kill_in, self._nap, self._loop = 0, None, None
+        self.is_running, self.is_recovering, self.broker.is_cut_off = True, True, False
+        self._give_commands()
+        try:
+            daemon.run(Config(self._config(), self.folder), self.evidence.db, self.clock)
+        except Killed:
+            pass
+        except Exception:
+            self.evidence.crashes.append(traceback.format_exc())
+        self.is_running = False
+        self.evidence.lives.append((started, self.clock.true))
+        self.clock.true = max(self.clock.true + SECOND, self._restart_at)
+
+    def _config(self):
+        scenario, now = self.scenario, self.clock.true
+        symbols = [each.symbol for each in scenario.assets]
+        trader = {
+            "use": f"{PLUGINS}:Trader",
+            "allocation": CASH,
+            "symbols": [each for each in symbols if each != "USDJPY"],
+        }
+        strategies = {
+            "holder": {
+                "use": f"{PLUGINS}:Holder",
+                "allocation": CASH,
+                "symbols": symbols,
+                "risk": {"max_daily_loss": 0.035},
+            },
+            "trader": trader | {"name": "trader", "salt": int(bool(scenario.during("new parameters", now)))},
+        }
+        if scenario.during("new strategy", now):
+            strategies["extra"] = trader | {"name": "extra", "salt": 2}
+        feeds = {"posts": {"use": "mqtt", "kind": "messages"}}
+        if scenario.pushed:
+            feeds["pushed"] = {"use": "mqtt", "symbols": sorted(scenario.pushed)}
+        if self.prices.assets:
+            feeds["polled"] = {"use": f"{PLUGINS}:Prices"}
+        if (self.folder / "actions.csv").exists():
+            feeds["actions"] = {"use": "file", "kind": "actions", "path": "actions.csv", "adjusted": "none"}
+        return {
+            "account": {"cash": 3 * CASH},
+            "broker": {"costs": "none", "fx": {"financing_rate": FINANCING_RATE}},
+            "feeds": feeds,
+            "strategies": strategies,
+            "daemon": {"call_limit": "10m"},  # in real seconds, which must not decide anything
+            "dashboard": {"enabled": False},
+        }
+
+    def _write_actions_file(self):
+        rows = [
+            f"{day_of(action.time)},{asset.symbol_at(action.time - 1)},{action.kind},"
+            + (f",{action.value}" if action.kind == "rename" else f"{action.value},")
+            for asset in self.scenario.assets
+            for action in asset.actions
+            if self.scenario.action_source[asset.symbol, action][0] == "file"
+        ]
+        if rows:
+            (self.folder / "actions.csv").write_text("\n".join(["date,symbol,action,value,new_symbol", *rows]))
+
+    async def _idle(self, service):
+        """Stand in for the daemon's idle wait, and skip the rounds in which nothing can have changed."""
+        self._probe()
+        now, self.blocked = self.clock.true, 0
+        times = [self.scenario.end, *self._clock_steps, *(each[0] for each in self._commands)]
+        times += [*list(self._probes)[:1], *(each.start for each in list(self._downs)[:1])]
+        if any(now - HOUR < each <= now for each in self._clock_steps):
+            times.append(now + MINUTE)
+        loop, self._nap = asyncio.get_running_loop(), asyncio.Event()
+        wait = min((time - now for time in times if time > now), default=SECOND)
+        timer = loop.call_later(wait / SECOND, self._end_nap)
+        try:
+            await self._nap.wait()
+        finally:
+            timer.cancel()
+        self._give_commands()
+        self._go_down(service)
+
+    def _end_nap(self):
+        if self._nap:
+            self._nap.set()
+
+    def _probe(self):
+        """Look at the health, as a monitor would."""
+        if self._probes and self._probes[0] <= self.clock.true:
+            while self._probes and self._probes[0] <= self.clock.true:
+                self._probes.popleft()
+            status = read_status(self._connection)
+            self.evidence.probes.append((self.clock.true, *health(status, True, self.clock.now())))
+
+    def _give_commands(self):
+        while self._commands and self._commands[0][0] <= self.clock.true:
+            add_command(self.evidence.db, self._commands.popleft()[1], "trader", "", self.clock.now())
+
+    def _go_down(self, service):
+        if self.clock.true >= self.scenario.end or self._take_down() == "stop":
+            signal.raise_signal(signal.SIGTERM)
+
+    def _take_down(self):
+        """Begin any downtime that is due, and return how."""
+        if self._restart_at or not self._downs or self._downs[0].start > self.clock.true:
+            return None
+        down = self._downs.popleft()
+        (self._how, commits), self._restart_at = down.value, down.end
+        if self._how == "kill":
+            self._kill()
+        self._kill_in = commits if "commit" in self._how else 0
+        return self._how
+
+    def _kill(self):
+        self.broker.is_cut_off = True
+        raise Killed
+
+    @contextmanager
+    def _ledger(self, path, on_wait):
+        """The real ledger, at whose commits the daemon may be killed."""
+
+        @contextmanager
+        def transaction():
+            if self.broker.is_cut_off:
+                raise Killed
+            if self._downs and "commit" in self._downs[0].value[0]:
+                self._take_down()
+            self._kill_in -= 1
+            with real() as connection:
+                yield connection
+                if not self._kill_in and self._how == "before commit":
+                    self._kill()
+            if not self._kill_in:
+                self._kill()
+
+        with paper_ledger(path, on_wait) as ledger:
+            real, ledger.transaction, self._connection = ledger.transaction, transaction, ledger.connection
+            yield ledger
+
+    def _notify(self, message):
+        self.is_recovering &= "STATUS=running" not in message
+        if "WATCHDOG=1" in message:
+            self._silence = 0
+
+    @contextmanager
+    def _patched(self):
+        world = self
+
+        class WatchedService(Service):
+            def __init__(self, clock):
+                os.environ["WATCHDOG_USEC"] = str(120 * SECOND)
+                super().__init__(clock)
+
+            def notify(self, message):
+                world._notify(message)
+
+            async def idle(self):
+                await world._idle(self)
+
+        class Workers:
+            def __init__(self, *limits):
+                pass
+
+            async def fit(self, request):
+                slow = world.scenario.during("slow fit", world.clock.true)
+                await asyncio.sleep(slow.value * 3000 if slow else 5)
+                return run_fit(request)
+
+            async def close(self):
+                pass
+
+        class WallClock(datetime):
+            @classmethod
+            def now(cls, zone):
+                return datetime.fromtimestamp(world.clock.now() / SECOND, zone)
+
+        replacements = {
+            "asyncio.events.new_event_loop": partial(VirtualLoop, self.clock),
+            "apscheduler.schedulers.base.datetime": WallClock,
+            "gc.freeze": lambda: None,
+            "tidewheel.adapters.mqtt.make_client": lambda *_: Client(self.broker),
+            "tidewheel.daemon.feeds.supervision.in_background": asyncio.to_thread,
+            "tidewheel.daemon.live.daemon.FitWorkers": Workers,
+            "tidewheel.daemon.live.daemon.Service": WatchedService,
+            "tidewheel.daemon.live.daemon.paper_ledger": self._ledger,
+            "tidewheel.daemon.live.realtime.FeedManager": partial(FeedManager, timing=TIMING),
+        }
+        with ExitStack() as stack:
+            stack.enter_context(patch.dict(os.environ, PRICES_KEY=SECRET, CACHE_DIRECTORY=str(self.folder / "cache")))
+            for name, replacement in replacements.items():
+                stack.enter_context(patch(name, replacement))
+            for number in (signal.SIGTERM, signal.SIGINT):
+                stack.callback(signal.signal, number, signal.getsignal(number))
+            yield

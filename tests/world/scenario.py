@@ -1,0 +1,190 @@
+"""All that one seed decides: the market, how its data reaches the daemon, and what goes wrong."""
+
+import random
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import NamedTuple
+
+from tests.world.market import DAY, HOUR, MINUTE, SECOND, at, day_of, days, draw_asset, iso, stock_sessions
+
+MARKET_DAYS = 22
+CALM = 5 * DAY  # at the end, in which nothing new goes wrong
+ABSURD_PRICES = (1796137200, 1e-9, 1e11, 0, -3)
+
+
+class Trouble(NamedTuple):
+    kind: str
+    start: int
+    end: int
+    symbol: str = ""  # an asset's first; empty for all
+    value: object = None
+
+    def holds(self, moment, symbol=""):
+        return self.start <= moment < self.end and self.symbol in ("", symbol)
+
+    def __str__(self):
+        details = " ".join(str(each) for each in (self.symbol, self.value) if each)
+        return f"{iso(self.start)} to {iso(self.end)}: {self.kind} {details}"
+
+
+@dataclass
+class Scenario:
+    seed: int
+    start: int
+    end: int
+    assets: list = field(default_factory=list)
+    pushed: set = field(default_factory=set)  # the symbols that come by MQTT; the rest are polled
+    lag: dict = field(default_factory=dict)  # by symbol: from a bar's end until it is published
+    action_source: dict = field(default_factory=dict)  # by symbol and action: "feed" or "file", and when it is told
+    messages: list = field(default_factory=list)  # the time at which each is posted, and its asset
+    troubles: list = field(default_factory=list)
+
+    def of_kind(self, *kinds):
+        return [each for each in self.troubles if each.kind in kinds]
+
+    def during(self, kind, moment, symbol=""):
+        return next((each for each in self.troubles if each.kind == kind and each.holds(moment, symbol)), None)
+
+    def __str__(self):
+        lines = [f"seed {self.seed}: {iso(self.start)} to {iso(self.end)}"]
+        for asset in self.assets:
+            route = "pushed" if asset.symbol in self.pushed else "polled"
+            lines.append(
+                f"{asset.symbol}: {asset.length / HOUR:g} h bars, {route}, {self.lag[asset.symbol] / SECOND:g} s late"
+            )
+            for action in asset.actions:
+                source, told = self.action_source[asset.symbol, action]
+                lines.append(f"  {day_of(action.time)} {action.kind} {action.value}, by {source} at {iso(told)}")
+            lines += [f"  suspended {day_of(asset.suspended[0])} to {day_of(asset.suspended[1])}"] * bool(
+                asset.suspended[0]
+            )
+        return "\n".join([*lines, *map(str, self.troubles)])
+
+
+def draw_scenario(seed):
+    rng = random.Random(seed)
+    first = date(2021, 1, 1) + timedelta(rng.randrange(5 * 365))
+    last = [day for day in days(first, first + timedelta(45)) if day in stock_sessions()][MARKET_DAYS]
+    scenario = Scenario(seed, at(first) + rng.randrange(DAY), at(last, 23))
+    _draw_assets(rng, scenario, first, last)
+    _draw_messages(rng, scenario)
+    # Each seed has only some kinds of trouble, so that one kind does not always hide another.
+    for draw in _TROUBLES:
+        for _ in range(rng.choice([0, 0, 0, 1, 1, 3])):
+            moment = rng.randrange(scenario.start + 3 * DAY, scenario.end - CALM)
+            if rng.random() < 0.4:  # most happens just as a bar ends
+                moment = next((each.end for each in rng.choice(scenario.assets).bars if each.end > moment), moment)
+                moment = min(moment + rng.choice([-SECOND, SECOND, 3 * SECOND, 20 * SECOND]), scenario.end - CALM)
+            scenario.troubles += draw(rng, scenario, moment)
+    scenario.troubles.sort(key=lambda each: each.start)
+    return scenario
+
+
+def _draw_assets(rng, scenario, first, last):
+    fx_length, stock_length = (
+        rng.choice([HOUR, 4 * HOUR, 4 * HOUR, 8 * HOUR, DAY]),
+        rng.choice([HOUR, 3 * HOUR, DAY, DAY, DAY]),
+    )
+    pairs = rng.choice([{}, {"EURUSD": 1.1}, {"EURUSD": 1.1}, {"USDJPY": 130.0}, {"EURUSD": 1.1, "USDJPY": 130.0}])
+    stocks = dict(list({"AAA": 50.0, "BBB": 120.0, "CCC": 20.0}.items())[: rng.randint(2, 3)])
+    pushed_share = rng.choice([0, 0.5, 1])
+    daily_lag = rng.choice([2 * SECOND, 20 * MINUTE, 2 * HOUR, 9 * HOUR])
+    for symbol, price in (pairs | stocks).items():
+        length = fx_length if symbol in pairs else stock_length
+        asset = draw_asset(rng, symbol, price, length, first - timedelta(30), last + timedelta(4), first + timedelta(4))
+        asset.actions = [each for each in asset.actions if each.time < scenario.end]
+        scenario.assets.append(asset)
+        scenario.lag[symbol] = daily_lag if length == DAY else 2 * SECOND
+        if rng.random() < pushed_share:
+            scenario.pushed.add(symbol)
+        for action in asset.actions:
+            is_payment = action.kind in ("split", "dividend")
+            delay = rng.choice([0, 0, 2 * DAY] if is_payment else [0])
+            if symbol in scenario.pushed and not delay:
+                delay = rng.choice([-3 * DAY, 8 * HOUR])
+            by_file = rng.random() < 0.5 or not (is_payment or symbol in scenario.pushed)
+            scenario.action_source[symbol, action] = ("file", 0) if by_file else ("feed", action.time + delay)
+
+
+def _draw_messages(rng, scenario):
+    for _ in range(rng.choice([0, 30])):
+        asset = rng.choice(scenario.assets)
+        end = rng.choice([each.end for each in asset.bars if each.end > scenario.start] or [scenario.end])
+        scenario.messages.append((end + rng.choice([SECOND, SECOND, -rng.randrange(HOUR)]), asset))
+
+
+def _span(rng, scenario, moment, longest=6 * DAY):
+    length = rng.choice([5 * SECOND, 20 * MINUTE, 5 * HOUR, DAY, longest])
+    return moment, min(moment + rng.randint(length // 2, length), scenario.end - CALM + 1)
+
+
+def _symbol(rng, scenario):
+    return rng.choice(scenario.assets).symbol
+
+
+def _bad_data(rng, scenario, moment):
+    """Bars that are late, late while later ones come, sent twice, lost, or sent after an absurd message."""
+    kind = rng.choice(["late", "out of order", "repeated", "lost", "absurd", "absurd"])
+    asset = rng.choice(scenario.assets)
+    if kind in ("late", "repeated"):
+        return [Trouble(kind, *_span(rng, scenario, moment), rng.choice(["", asset.symbol]))]
+    bar = next((each for each in asset.bars if moment < each.end < scenario.end - CALM), None)
+    if bar is None or any(each.kind in ("lost", "absurd") for each in scenario.troubles):
+        return []
+    value = {
+        "out of order": bar.end + rng.choice([asset.length + 3 * SECOND, 2 * DAY]) + scenario.lag[asset.symbol],
+        "absurd": rng.choice([*ABSURD_PRICES, round(bar.close * 100, 2), "interval", "bytes", "future"]),
+    }.get(kind)
+    return [Trouble(kind, bar.end, bar.end + 1, asset.symbol, value)]
+
+
+def _outage(rng, scenario, moment):
+    if rng.random() < 0.3:
+        return [Trouble("broker down", *_span(rng, scenario, moment, DAY))]
+    return [Trouble("feed down", *_span(rng, scenario, moment, 12 * DAY), rng.choice(["", _symbol(rng, scenario)]))]
+
+
+def _downtime(rng, scenario, moment):
+    """A stop, a kill, or a kill at one of the next commits; and at times a bad start after it."""
+    how = rng.choice(["stop", "kill", "before commit", "after commit"])
+    start, end = _span(rng, scenario, moment, 16 * DAY)
+    found = [Trouble("down", start, end, value=(how, rng.randint(1, 4)))]
+    match rng.randrange(6):
+        case 0 | 1:
+            found.append(Trouble("feed down", end, end + rng.choice([3 * MINUTE, 5 * HOUR]), _symbol(rng, scenario)))
+        case 2:
+            found.append(
+                Trouble(
+                    "down",
+                    end,
+                    end + 9 * SECOND,
+                    value=(rng.choice(["before commit", "after commit"]), rng.randint(1, 6)),
+                )
+            )
+        case 3 if not scenario.of_kind("clock"):
+            error = rng.choice([HOUR, 30 * DAY, 365 * DAY, -60 * DAY])
+            found.append(Trouble("clock", end - 1, end + rng.choice([20 * SECOND, 40 * MINUTE]), value=error))
+    return found
+
+
+def _clock_step(rng, scenario, moment):
+    error = rng.choice([HOUR, 30 * DAY, 365 * DAY, 20 * SECOND]) * rng.choice([1, 1, -1])
+    end = moment + rng.choice([3 * SECOND, 3 * SECOND, 5 * MINUTE])
+    return [] if scenario.of_kind("clock") else [Trouble("clock", moment, end, value=error)]
+
+
+def _bad_strategy(rng, scenario, moment):
+    kind = rng.choice(["slow hook", "failing hook", "slow fit", "failing fit"])
+    return [Trouble(kind, *_span(rng, scenario, moment, 14 * DAY), value=rng.choice([0.2, 1.5]))]
+
+
+def _operator(rng, scenario, moment):
+    kind = rng.choice(["halt", "flatten", "new parameters", "new strategy"])
+    if kind in ("halt", "flatten"):
+        return [] if scenario.of_kind("halt", "flatten") else [Trouble(kind, *_span(rng, scenario, moment))]
+    start, end = _span(rng, scenario, moment, 12 * DAY)  # the config is changed back at the end
+    restarts = [Trouble("down", each, each + 5 * SECOND, value=("stop", 0)) for each in (start, end)]
+    return [Trouble(kind, start, end), *restarts]
+
+
+_TROUBLES = (_bad_data, _bad_data, _outage, _downtime, _clock_step, _bad_strategy, _operator)

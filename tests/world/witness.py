@@ -1,0 +1,41 @@
+"""What the strategies tell the simulator: when they heard something, and when they asked for an order.
+
+It is also where their hooks and fits are made slow, or fail. They read nothing back, so `verify` can run them alone.
+"""
+
+from tests.world.market import MINUTE, SECOND
+from tests.world.services import SECRET
+
+world = None  # the one that is running
+
+
+def hears(strategy, event):
+    """A bar or timer is heard at its own time, as the manual says, and anything else when it arrives."""
+    if not world.is_running:
+        return
+    now, scenario = world.clock.true, world.scenario
+    kind = type(event).__name__
+    if strategy == "trader" and kind == "Bar" and (slow := scenario.during("slow hook", event.known_at)):
+        world.spend(round(slow.value * SECOND))
+    if world.is_recovering:
+        return
+    if strategy == "trader" and scenario.during("failing hook", now):
+        world.evidence.failed_hooks.append(now)
+        raise RuntimeError(f"cannot log in with {SECRET}")
+    world.heard[strategy] = max(world.heard[strategy], min(event.known_at, now) if kind in ("Bar", "Timer") else now)
+
+
+def asks(strategy, event, symbol):
+    """Return the reason to give an order. One for a bar or timer that is late was decided only now."""
+    reason = f"{type(event).__name__} {event.known_at} {symbol}"
+    if world.is_running and not world.is_recovering:
+        is_late = world.clock.true - world.blocked - event.known_at >= MINUTE
+        world.evidence.decided[strategy, reason] = (
+            world.clock.true - world.blocked if is_late else world.heard[strategy]
+        )
+    return reason
+
+
+def fits():
+    if world.scenario.during("failing fit", world.clock.true):
+        raise RuntimeError(f"cannot log in with {SECRET}")
