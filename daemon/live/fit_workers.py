@@ -10,6 +10,7 @@ import msgspec
 
 from tidewheel.daemon.core.events import Fitted
 from tidewheel.daemon.engine.fits import FitRequest, run_fit
+from tidewheel.daemon.support.pools import let_pools_take_user_code
 from tidewheel.daemon.support.processes import Child, ChildDied
 
 
@@ -69,5 +70,6 @@ async def _ask(worker: Child, message: bytes) -> Fitted:
 
 def _serve(requests: Iterator[bytes]) -> Iterator[bytes]:
     os.nice(10)  # the daemon's next bar matters more than any fit
+    let_pools_take_user_code()
     for request in requests:
         yield msgspec.msgpack.encode(run_fit(pickle.loads(request)))

@@ -7,16 +7,15 @@ import os
 import pickle
 import signal
 import sys
-import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from select import select
 from subprocess import PIPE, Popen
-from threading import Thread
 from typing import IO, Any, TypeVar, cast
 
 from tidewheel.daemon.core.errors import TidewheelError
+from tidewheel.daemon.core.secrets import add_secrets, known_secrets, redact
 
 T = TypeVar("T")
 Serve = Callable[..., Iterable[object]]  # from the stream of requests, and any further arguments, to the replies
@@ -29,12 +28,20 @@ class ChildDied(TidewheelError):
 
 
 class Child:
-    """A process that runs `serve(requests, *args)` until it is closed or its parent dies. `options` go to `Popen`."""
+    """A process that runs `serve(requests, *args)` until it is closed or its parent dies. `options` go to `Popen`.
+
+    It has a process group of its own, so whatever it starts ends with it.
+    """
 
     def __init__(self, serve: Serve, *args: object, environment: Mapping[str, str] = {}, **options: Any) -> None:
-        command = [sys.executable, "-P", "-m", __name__, str(os.getpid())]
+        command = [sys.executable, "-P", "-m", __name__]
         variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path)), **environment}
-        self._process = Popen(command, stdin=PIPE, stdout=PIPE, env=variables, **options)
+        # The group's leader kills it all once its input closes, as that does however this process ends. A thread in
+        # the child could not, while compiled code held the interpreter's lock.
+        self._leader = Popen(["/bin/sh", "-c", "read -r line; kill -s KILL 0"], stdin=PIPE, process_group=0)
+        self._process = Popen(
+            command, stdin=PIPE, stdout=PIPE, env=variables, process_group=self._leader.pid, **options
+        )
         self.send((args, serve))  # in this order, large arguments are read without waiting for the imports of `serve`
 
     def send(self, request: object) -> None:
@@ -61,8 +68,10 @@ class Child:
         return self._process.poll() is None
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._process:
-            self._process.kill()
+        with suppress(BrokenPipeError), self._leader, self._process:
+            if self._leader.returncode is None:  # once it has been waited for, its number may be another's
+                os.killpg(self._leader.pid, signal.SIGKILL)
+            self._process.kill()  # in case it has left the group
 
 
 class ProcessPool:
@@ -100,7 +109,8 @@ def cores() -> int:
 
 
 def _write(pipe: IO[bytes], message: object) -> None:
-    pickle.dump(message, pipe)
+    """Send a message. With it go the secrets that this end has read, for the other end to blank too."""
+    pickle.dump((known_secrets(), message), pipe)
     pipe.flush()
 
 
@@ -108,21 +118,26 @@ def _read(pipe: IO[bytes]) -> Iterator[Any]:
     """The messages on a pipe, until its other end is gone."""
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
-            yield pickle.load(pipe)
+            secrets, message = pickle.load(pipe)
+            add_secrets(secrets)
+            yield message
+            del message  # it may be large
 
 
-def _exit_with(parent: int) -> None:
-    """End this process once its parent has died, which shows as a change of parent."""
-    while os.getppid() == parent:
-        time.sleep(0.1)
-    os._exit(0)
+def _let_go(pipes: Iterable[int]) -> None:
+    """Point these descriptors at nothing. A fork that kept the pipes open would hide this process's death."""
+    with open(os.devnull, "r+b") as nothing:  # noqa: PTH123
+        for pipe in pipes:
+            os.dup2(nothing.fileno(), pipe, inheritable=False)
 
 
-def _main(parent: int) -> None:
+def _main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then closes this
-    Thread(target=_exit_with, args=[parent], daemon=True).start()
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # its group is in the background, and may still print
     # The pipes move off the standard streams, so that what a strategy prints goes to stderr and it can read nothing.
-    requests, replies = _read(os.fdopen(os.dup(0), "rb")), os.fdopen(os.dup(1), "wb")
+    pipes = os.dup(0), os.dup(1)
+    requests, replies = _read(os.fdopen(pipes[0], "rb")), os.fdopen(pipes[1], "wb")
+    os.register_at_fork(after_in_child=lambda: _let_go(pipes))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
@@ -136,9 +151,9 @@ def _main(parent: int) -> None:
         os._exit(0)  # the parent is gone
     except Exception as error:
         if not isinstance(error, TidewheelError):
-            traceback.print_exc()
+            sys.stderr.write(redact(traceback.format_exc()))
         _write(replies, error)
 
 
 if __name__ == "__main__":
-    _main(int(sys.argv[1]))
+    _main()
