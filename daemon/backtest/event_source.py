@@ -10,6 +10,7 @@ from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import FitRequest
 from tidewheel.daemon.engine.schedules import TimerQueue
 from tidewheel.daemon.feeds.recorded import MarketData
+from tidewheel.daemon.support.blanking import blanked
 
 
 class EventSource:
@@ -56,7 +57,9 @@ class EventSource:
 
     def _due(self, time: int, rank: int) -> Iterator[Event]:
         for event in self._timers.due(time, rank):
-            yield self._fit(self._requests.pop((event.strategy, event.scheduled))) if type(event) is Fitted else event
+            if type(event) is Fitted:  # a strategy gets its model as it is stored, as it does in the daemon
+                event = blanked(self._fit(self._requests.pop((event.strategy, event.scheduled))))
+            yield event
             if type(event) in (Refit, WarmupEnd):
                 self._queue_fits()
 

@@ -21,4 +21,4 @@ def describe_failure(error: BaseException, owner: type | None = None) -> str:
     text = f"{type(error).__name__}: {error}"
     if own:
         text += f"\n  {own[-1].filename}, line {own[-1].lineno}, in {own[-1].name}\n    {own[-1].line}"
-    return redact(text)
+    return redact(text)  # it may be raised to a caller in Python, or sent from another machine

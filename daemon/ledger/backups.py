@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tidewheel.daemon.core.errors import TidewheelError
 from tidewheel.daemon.core.times import to_datetime
+from tidewheel.daemon.ledger.damage import damaged, is_corruption
 from tidewheel.daemon.ledger.reading import reading
 
 
@@ -20,10 +21,12 @@ def back_up(db: Path, folder: Path, keep: int | None, now: int) -> Path:
             with closing(sqlite3.connect(draft)) as target:
                 source.backup(target)
                 target.execute("PRAGMA journal_mode = DELETE")  # so that reading it leaves no files beside it
-                if (damage := target.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
-                    raise TidewheelError(f"{db} is damaged, so the older copies are kept: {damage}")
+                if (damage := target.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                    raise damaged(db, damage)
             draft.replace(copy)
         except (OSError, sqlite3.Error) as error:
+            if is_corruption(error):
+                raise damaged(db, error) from None
             raise TidewheelError(f"cannot write {copy}: {error}") from None
         finally:
             if draft.exists():

@@ -5,8 +5,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tidewheel.daemon.core.errors import InputError, TidewheelError, unknown
-from tidewheel.daemon.ledger.reading import FORMAT_VERSION, reading, rows
+from tidewheel.daemon.core.errors import InputError, unknown
+from tidewheel.daemon.ledger.damage import explaining_damage
+from tidewheel.daemon.ledger.reading import FORMAT_VERSION, plain_error, reading, rows
 from tidewheel.daemon.ledger.status import read_status
 
 
@@ -24,11 +25,14 @@ def add_command(path: Path, action: str, strategy: str, symbol: str, now: int) -
     if action == "resume" and (strategy or symbol) and status["halt"]:
         raise InputError(f"the whole account is halted ({status['halt']}); resume it, without --strategy or --symbol")
     try:
-        with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection:
+        with (
+            closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection,
+            explaining_damage(connection, path),
+        ):
             row = {"time": now, "action": action, "strategy": strategy} | ({"symbol": symbol} if symbol else {})
             connection.execute(f"INSERT INTO commands ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
     except sqlite3.Error as error:
-        raise TidewheelError(f"cannot {action}, because {path} cannot be written: {error}") from None
+        raise plain_error(error, path, f"cannot {action}, because {path} cannot be written: {error}") from None
 
 
 def _check_symbol(status: dict[str, Any], action: str, strategy: str, symbol: str) -> None:

@@ -6,12 +6,12 @@ from typing import TypeVar, cast
 
 import msgspec
 
-from tidewheel.daemon.core.errors import TidewheelError
 from tidewheel.daemon.core.events import Event
 from tidewheel.daemon.core.records import Record
 from tidewheel.daemon.ledger.codec import Damaged
 from tidewheel.daemon.ledger.codec.events import EVENTS, event_codec
 from tidewheel.daemon.ledger.codec.records import record_codec
+from tidewheel.daemon.ledger.damage import damaged
 
 E = TypeVar("E", bound=Event)
 END = 2**62  # a row number past any journal's end
@@ -66,7 +66,7 @@ def _steps(connection: sqlite3.Connection, records_column: str, where: str, valu
                 seq, time, event_codec.decode(event), record_codec.decode_all(records) if records else (), before_orders
             )
         except Damaged as error:
-            raise TidewheelError(f"row {seq} of the journal is damaged ({error}); restore a backup") from None
+            raise damaged(f"row {seq} of the journal", error) from None
 
 
 def last_step(connection: sqlite3.Connection, before: int = END) -> tuple[int, int]:

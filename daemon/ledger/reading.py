@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tidewheel.daemon.core.errors import InputError, TidewheelError
+from tidewheel.daemon.ledger.damage import check_length, damaged, explaining_damage, is_corruption
 
 APPLICATION_ID = int.from_bytes(b"Tide")
 FORMAT_VERSION = 2
@@ -16,14 +17,22 @@ FORMAT_VERSION = 2
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """One consistent view of a ledger, even while a daemon writes to it. It needs no right to write."""
     try:
-        with closing(_connect(path)) as connection:
+        with closing(_connect(path)) as connection, explaining_damage(connection, path):
             connection.execute("BEGIN")
             check_format(connection, path)
             yield connection
     except sqlite3.Error as error:
-        if error.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CANTOPEN"):
-            raise InputError(f"{path} cannot be read as a Tidewheel ledger: {error}") from None
-        raise TidewheelError(f"{path} cannot be read: {error}") from None
+        raise plain_error(error, path, f"{path} cannot be read: {error}") from None
+
+
+def plain_error(error: sqlite3.Error, path: Path | None, otherwise: str) -> TidewheelError:
+    """The error to raise for one of SQLite's. `otherwise` is the message if the file itself is not at fault."""
+    name = getattr(error, "sqlite_errorname", "")
+    if name == "SQLITE_NOTADB":
+        return InputError(f"{path} is not a Tidewheel ledger, or its start is damaged: {error}")
+    if name == "SQLITE_CANTOPEN":
+        return InputError(f"{path} cannot be opened as a Tidewheel ledger: {error}")
+    return damaged(path, error) if is_corruption(error) else TidewheelError(otherwise)
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -41,8 +50,9 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def check_format(connection: sqlite3.Connection, path: Path) -> None:
+    check_length(connection, path)
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-        raise InputError(f"{path} is not a Tidewheel ledger")
+        raise InputError(f"{path} is {'' if path.stat().st_size else 'empty, and '}not a Tidewheel ledger")
     if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this Tidewheel reads up to {FORMAT_VERSION}; upgrade it")
 

@@ -11,6 +11,7 @@ from msgspec.structs import fields
 
 from tidewheel.daemon.core.records import Record
 from tidewheel.daemon.ledger.codec.records import RECORDS, record_codec
+from tidewheel.daemon.support.blanking import all_blanked
 
 R = TypeVar("R", bound=Record)
 
@@ -29,7 +30,7 @@ def write_records(connection: sqlite3.Connection, records: Iterable[Record]) -> 
         optional = {field.name for field in fields(kind) if field.default is None or field.default is False}
         used = {name for name in optional if any(map(attrgetter(name), same))}
         columns = [name for name in RECORDS[kind].fields.split() if name in used or name not in optional]
-        rows = list(map(attrgetter(*columns), same))
+        rows = list(map(attrgetter(*columns), all_blanked(same)))
         insert, row = (
             f"INSERT INTO {RECORDS[kind].table} ({_quoted(columns)}) VALUES ",
             f"({','.join('?' * len(columns))})",

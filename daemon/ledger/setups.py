@@ -4,6 +4,11 @@ import sqlite3
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
+
+from tidewheel.daemon.ledger.damage import BadContent
+from tidewheel.daemon.ledger.stored_config import from_stored, to_stored
+from tidewheel.daemon.support.blanking import blanked
 
 Mode = Literal["replay", "playback", "live"]
 
@@ -23,6 +28,8 @@ class Setup(msgspec.Struct, frozen=True):
     data: dict[str, str] = {}  # each recorded feed's fingerprint
     notes: list[str] = []
     synthetic: bool = False
+    code: dict[str, str] = {}  # as `versions`, but by today's hash even where a strategy goes on under an earlier one
+    secrets: list[str] = []  # the names of those that were set
 
 
 class StartRow(msgspec.Struct, frozen=True):
@@ -32,13 +39,22 @@ class StartRow(msgspec.Struct, frozen=True):
 
 
 def write_start(connection: sqlite3.Connection, start: StartRow) -> None:
-    setup = msgspec.json.encode(start.setup, enc_hook=_name).decode()
+    stored = blanked(replace(start.setup, config=to_stored(start.setup.config)))
+    setup = msgspec.json.encode(stored, enc_hook=_name).decode()
     connection.execute("INSERT INTO starts VALUES (NULL, ?, ?, ?, ?)", (start.time, start.seq, start.setup.mode, setup))
 
 
 def read_starts(connection: sqlite3.Connection) -> list[StartRow]:
     found = connection.execute("SELECT time, seq, setup FROM starts ORDER BY id")
-    return [StartRow(time, seq, msgspec.json.decode(setup, type=Setup)) for time, seq, setup in found]
+    try:
+        return [StartRow(time, seq, _decoded(setup)) for time, seq, setup in found]
+    except (msgspec.DecodeError, TypeError, ValueError) as error:
+        raise BadContent(f"the record of a start cannot be read: {error}") from None
+
+
+def _decoded(text: str) -> Setup:
+    setup = msgspec.json.decode(text, type=Setup)
+    return replace(setup, config=from_stored(setup.config))
 
 
 def _name(value: object) -> str:

@@ -1,6 +1,5 @@
 """The status that a run keeps in its ledger, and whether it says that all is well."""
 
-import json
 import sqlite3
 from typing import Any
 
@@ -8,13 +7,15 @@ import msgspec
 
 from tidewheel.daemon.core.errors import TidewheelError, some
 from tidewheel.daemon.core.times import MINUTE, describe
+from tidewheel.daemon.ledger.damage import BadContent
+from tidewheel.daemon.support.blanking import blanked
 
 _SILENCE = MINUTE  # a running daemon writes its status several times within this
 _NOT_TRADING = ("halted", "finished", "failed", "without a model")
 
 
 def write_status(connection: sqlite3.Connection, status: msgspec.Struct) -> None:
-    connection.execute("INSERT OR REPLACE INTO status VALUES (1, ?)", (msgspec.json.encode(status).decode(),))
+    connection.execute("INSERT OR REPLACE INTO status VALUES (1, ?)", (msgspec.json.encode(blanked(status)).decode(),))
 
 
 def read_status(connection: sqlite3.Connection) -> dict[str, Any]:
@@ -22,8 +23,10 @@ def read_status(connection: sqlite3.Connection) -> dict[str, Any]:
     row = connection.execute("SELECT status FROM status").fetchone()
     if row is None:
         raise TidewheelError("the ledger has no status yet; its daemon is only now starting")
-    status: dict[str, Any] = json.loads(row[0])
-    return status
+    try:
+        return msgspec.json.decode(row[0], type=dict[str, Any])
+    except (msgspec.DecodeError, TypeError) as error:
+        raise BadContent(f"its status cannot be read: {error}") from None
 
 
 def health(status: dict[str, Any], running: bool, now: int) -> tuple[bool, str]:

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from tidewheel.daemon.core.errors import InputError, TidewheelError
+from tidewheel.daemon.core.errors import InputError
+from tidewheel.daemon.ledger.damage import check_length, explaining_damage
 from tidewheel.daemon.ledger.lock import sole_writer
-from tidewheel.daemon.ledger.reading import check_format, reading
+from tidewheel.daemon.ledger.reading import check_format, plain_error, reading
 from tidewheel.daemon.ledger.schema import migrations
+
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE")  # a commit that fails so leaves the earlier ones whole
 
 
 class Ledger:
@@ -22,12 +25,15 @@ class Ledger:
         with self._plain_errors():
             self.connection = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=1)
             self._db = Database(self.connection, execute_plugins=False)
-            self._retry_while_busy(self._prepare)
+            with explaining_damage(self.connection, path):
+                self._retry_while_busy(self._prepare)
 
     def _prepare(self) -> None:
         self.connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
         if self.path and set(self._db.table_names()) - {migrations.migrations_table}:
             check_format(self.connection, self.path)
+        elif self.path:
+            check_length(self.connection, self.path)
         if self._durable:
             self._db.enable_wal()
         else:
@@ -60,7 +66,7 @@ class Ledger:
                 action()
                 return
             except sqlite3.OperationalError as error:
-                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                     raise
                 self._on_wait()
 
@@ -69,16 +75,19 @@ class Ledger:
         try:
             yield
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CANTOPEN"):
-                raise InputError(f"{self.path} cannot be opened as a Tidewheel ledger: {error}") from None
-            raise TidewheelError(f"cannot write the ledger {self.path}: {error}. All that it held is safe") from None
+            comfort = ". All that it held is safe" * (getattr(error, "sqlite_errorname", "") in _NO_ROOM)
+            raise plain_error(error, self.path, f"cannot write the ledger {self.path}: {error}{comfort}") from None
 
 
 @contextmanager
 def paper_ledger(path: Path, on_wait: Callable[[], None]) -> Iterator[Ledger]:
     """A daemon's ledger, made if need be. Each commit is on the disk before it returns."""
     with sole_writer(path), closing(Ledger(path, durable=True, on_wait=on_wait)) as ledger:
-        yield ledger
+        try:
+            with explaining_damage(ledger.connection, path):
+                yield ledger
+        except sqlite3.Error as error:
+            raise plain_error(error, path, f"{path} cannot be read: {error}") from None
 
 
 def refuse_to_overwrite(path: Path, overwrite: bool) -> None:

@@ -4,12 +4,14 @@ import logging
 import sys
 from collections.abc import Iterable
 
+import msgspec
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from tidewheel.daemon.core.records import Alert, Fill, Fit, Halt, Order, Record
-from tidewheel.daemon.core.secrets import redact
+from tidewheel.daemon.core.money import natural
+from tidewheel.daemon.core.records import Alert, Fill, Fit, Halt, LedgerEntry, Order, Record
 from tidewheel.daemon.core.times import iso
+from tidewheel.daemon.support.blanking import blanked_throughout
 
 log = structlog.get_logger()
 
@@ -18,7 +20,8 @@ def configure_logs() -> None:
     render = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()
 
     def render_without_secrets(logger: WrappedLogger, method: str, event: EventDict) -> str:
-        return redact(str(render(logger, method, event)))
+        plain = msgspec.to_builtins(event, enc_hook=repr)
+        return str(render(logger, method, {key: blanked_throughout(value) for key, value in plain.items()}))
 
     stamps: list[Processor] = [
         structlog.processors.add_log_level,
@@ -50,6 +53,8 @@ def log_records(records: Iterable[Record], trades: bool) -> None:
                 log.info("fill", strategy=record.strategy, time=iso(record.time), **details)
             case Fit():
                 log.info("fit", strategy=record.strategy, scheduled=iso(record.scheduled), status=record.status)
+            case LedgerEntry(kind="deposit"):
+                log.info(f"{record.strategy} opens with {natural(record.cash):,.2f} of the account's cash")
             case Halt() if not record.halted:
                 log.info("resumed", strategy=record.strategy or None)
             case Alert():

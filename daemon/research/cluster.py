@@ -15,6 +15,7 @@ from distributed.comm.addressing import get_address_host_port
 
 from tidewheel.daemon.config.fingerprints import engine_fingerprint
 from tidewheel.daemon.core.errors import InputError, TidewheelError
+from tidewheel.daemon.core.secrets import watch_secrets
 
 C = TypeVar("C")
 
@@ -52,6 +53,7 @@ class _SharedValue(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         if engine_fingerprint({}) != self._engine:
             raise ImportError("it has another version of the engine")
+        watch_secrets()
         _SHARED[self._job], self._shared = self._shared, b""
 
     def teardown(self, worker: Worker) -> None:

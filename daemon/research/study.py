@@ -1,6 +1,7 @@
 """Running the studies that strategies carry."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from tidewheel.daemon.core.lab import Study, Text
 from tidewheel.daemon.engine.failures import describe_failure
 from tidewheel.daemon.feeds.recorded import Moment
 from tidewheel.daemon.research.lab import StrategyLab, chosen_strategies, open_labs
+from tidewheel.daemon.support.blanking import blanked_throughout
 
 
 def study(config: ConfigSource, strategy: str | None = None, start: Moment = None, end: Moment = None) -> Study:
@@ -26,7 +28,8 @@ def study(config: ConfigSource, strategy: str | None = None, start: Moment = Non
     blocks = [block for name, each in studies.items() for block in (Text(each.title, name), *each.blocks)]
     whole = Study(f"Studies of {', '.join(studies)}", blocks) if len(labs) > 1 else studies[studied[0].name]
     data = labs[0].data
-    return Study(whole.title, [*whole.blocks, *data_notes(data.notes)], data.synthetic)
+    found = Study(whole.title, [*whole.blocks, *data_notes(data.notes)], data.synthetic)
+    return cast(Study, blanked_throughout(found, is_data=True))
 
 
 def data_notes(notes: Sequence[str]) -> list[Text]:

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, Union, get_args
 import msgspec
 
 from tidewheel.daemon.core.errors import InputError
+from tidewheel.daemon.support.blanking import blanked
 
 T = TypeVar("T")
 _UNKNOWN_WORD = re.compile(r"Invalid (?:enum )?value '([A-Za-z_ ]+)' - at .*")  # as msgspec words it
@@ -39,7 +40,7 @@ def _stored_form(kind: type, layout: StoredLayout, nested: Mapping[type, StoredL
 
 
 class Codec(Generic[T]):
-    """Packs values of some kinds as MessagePack, and unpacks them with their types checked.
+    """Packs values of some kinds as MessagePack, without secrets, and unpacks them with their types checked.
 
     `nested` lays out the structs that are held inside them. `upgrade` brings what was read into today's form.
     """
@@ -79,7 +80,7 @@ class Codec(Generic[T]):
         return self._upgrade(kind(**msgspec.structs.asdict(self._forms[kind](*row))))
 
     def _to_stored(self, value: T) -> msgspec.Struct:
-        return msgspec.convert(value, self._forms[type(value)], from_attributes=True)
+        return msgspec.convert(blanked(value), self._forms[type(value)], from_attributes=True)
 
     def _from_stored(self, stored: msgspec.Struct) -> T:
         return self._upgrade(msgspec.convert(stored, self._kinds[type(stored)], from_attributes=True))
@@ -87,5 +88,7 @@ class Codec(Generic[T]):
     def _failure(self, error: Exception) -> Exception:
         """The error to raise: a tag or a kind that a later release added calls for an upgrade; all else is damage."""
         if unknown := _UNKNOWN_WORD.fullmatch(str(error)):
-            return InputError(f"a newer Tidewheel stored this {unknown[1]}; upgrade to read it")
+            return InputError(
+                f"a newer Tidewheel stored this {unknown[1]}; upgrade to read it. If none did, the file is damaged"
+            )
         return Damaged(str(error))

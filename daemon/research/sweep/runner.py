@@ -21,6 +21,8 @@ from tidewheel.daemon.research.sweep.grid import as_json
 from tidewheel.daemon.research.sweep.record import SweepRecord, Trial
 from tidewheel.daemon.research.sweep.simulation import SimulatedMarkets
 from tidewheel.daemon.research.workers import WorkerPool, packed
+from tidewheel.daemon.support.blanking import blanked
+from tidewheel.daemon.support.pools import let_pools_take_user_code
 
 FitTimes = tuple[int, int]  # when a fit is scheduled, and when its result is due
 FitJob = tuple[FitTimes, int]  # a fit, and the trial that needs it
@@ -80,6 +82,7 @@ class SweepTasks:
 
     def _fresh(self, trial: int) -> StrategyPlan:
         """A trial's plan, with its class's attributes and globals as loaded, so that no earlier trial affects it."""
+        let_pools_take_user_code()
         return replace(self.plans[trial], kind=pickle.loads(self._as_loaded))
 
 
@@ -105,8 +108,8 @@ class SweepRunner:
         fits = self._fits([number for number in left if self._tasks.plans[number].create().implements("fit")])
         results = self._workers.map(SweepTasks.run_trial, ((number, fits.get(number, {})) for number in left))
         for (number, _), trial in self._shown(results, len(left), "Trials"):
-            self._record.add_trial(self._keys[number], as_json(labels[number]), trial)
-            done[number] = trial
+            done[number] = blanked(trial)
+            self._record.add_trial(self._keys[number], as_json(labels[number]), done[number])
         return [done[number] for number in range(len(self._keys))]
 
     def scores(self, trials: Sequence[int]) -> Floats:
