@@ -3,6 +3,7 @@
 import ast
 import platform
 import sys
+from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,7 @@ from types import ModuleType
 import msgspec
 
 from tidewheel.daemon.core.strategy import Strategy
+from tidewheel.daemon.ledger.stored_config import to_stored
 
 USER_MODULE = "tidewheel_user_"  # how the name of a module that was loaded from a user's file starts
 _DECIDING_PARTS = ("core", "models", "portfolio", "broker", "engine")
@@ -32,8 +34,42 @@ def engine_fingerprint(versions: dict[str, str]) -> str:
 
 
 def strategy_version(kind: type, params: dict[str, object]) -> str:
-    code = b"".join(map(Path.read_bytes, files_of(kind)))
+    """A hash of a strategy's code and parameters. Comments, docstrings and layout do not count."""
+    code = b"".join(_meaning(file.read_bytes()) for file in files_of(kind))
+    return _version(code, kind, to_stored(params))
+
+
+def version_by_bytes(kind: type, params: dict[str, object]) -> str:
+    """The version as ledgers without `Setup.code` hold it, in which every byte of the files counts."""
+    return _version(b"".join(map(Path.read_bytes, files_of(kind))), kind, params)
+
+
+def _version(code: bytes, kind: type, params: dict[str, object]) -> str:
     return digest(code + kind.__qualname__.encode() + msgspec.json.encode(params, enc_hook=repr, order="sorted"))
+
+
+@cache
+def _meaning(source: bytes) -> bytes:
+    try:
+        return _outline(ast.parse(source)).encode()
+    except (SyntaxError, ValueError, RecursionError):  # such as a draft in a package, which nothing imports
+        return source
+
+
+def _outline(node: object) -> str:
+    """A syntax tree as text, without docstrings. Unlike `ast.dump`, it omits the empty fields that each Python adds."""
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.AST):
+        fields = (f"{name}={_outline(value)}" for name, value in ast.iter_fields(node) if value not in (None, []))
+        return f"{type(node).__name__}({','.join(fields)})"
+    if isinstance(node, list):
+        return f"[{','.join(_outline(each) for each in node if not _does_nothing(each))}]"
+    return ascii(node)
+
+
+def _does_nothing(node: object) -> bool:
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 
 def files_of(kind: type) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,8 @@ from tidewheel.daemon.config.sections import Sections
 from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.feed import Feed
 from tidewheel.daemon.core.instruments import canonical, conversion_pairs
-from tidewheel.daemon.core.settings import checked
+from tidewheel.daemon.core.secrets import watch_secrets
+from tidewheel.daemon.core.settings import Configurable, checked
 from tidewheel.daemon.core.subscriptions import Subscription
 from tidewheel.daemon.engine.plan import StrategyPlan
 from tidewheel.daemon.feeds.plan import FeedPlan
@@ -31,10 +32,30 @@ class Config:
 
     def __init__(self, raw: Mapping[str, Any], folder: Path) -> None:
         self.raw, self.folder = dict(raw), folder
+        self._secrets = set(watch_secrets(_secret_names(raw)))  # before any of the user's code can fail
         self.sections: Sections = checked(raw, Sections, "", folder)
         self.plan = plan_of(self.sections, folder)
+        self._code = {each.name: each.version for each in self.plan.strategies}
+        for each in self.plan.strategies:
+            self._watch_defaults(each.kind)
         self.currency = self.plan.currency
         self.subscriptions = {each.name: self._subscription(each) for each in self.plan.strategies}
+
+    def keep_versions(self, setups: Sequence[Setup]) -> None:
+        """Let each unchanged strategy go on under the version by which a ledger knows it, and so keep its model."""
+
+        def as_known(plan: StrategyPlan) -> StrategyPlan:
+            by_bytes = fingerprints.version_by_bytes(plan.kind, plan.params)
+            for setup in reversed(setups):
+                if self._code[plan.name] == setup.code.get(plan.name) or by_bytes == setup.versions.get(plan.name):
+                    return msgspec.structs.replace(plan, version=setup.versions[plan.name])
+            return plan
+
+        self.plan = msgspec.structs.replace(self.plan, strategies=tuple(map(as_known, self.plan.strategies)))
+
+    def _watch_defaults(self, kind: type[Configurable]) -> None:
+        defaults = {name: getattr(kind, name, None) for name in kind.parameters()}
+        self._secrets.update(watch_secrets(_secret_names(defaults)))
 
     def _subscription(self, strategy: StrategyPlan) -> Subscription:
         subscription = Subscription.of(strategy.create())
@@ -63,6 +84,7 @@ class Config:
             raise InputError(
                 f"{where}: one universe serves all feeds; move it to the top of the config, above any table"
             )
+        self._watch_defaults(kind)
         feed = kind.create(kind.check(params, where, self.folder) | {"_folder": self.folder})
         feed.instruments = self.plan.instruments
         return feed
@@ -99,7 +121,18 @@ class Config:
             data=dict(data or {}),
             notes=list(notes),
             synthetic=synthetic,
+            code=self._code,
+            secrets=sorted(self._secrets),
         )
+
+
+def _secret_names(table: Mapping[str, Any]) -> Iterator[str]:
+    """The names that keys such as `token_from` give, at any depth."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _secret_names(value)
+        elif isinstance(value, str) and str(key).lower().endswith("_from") and "/" not in value:
+            yield value
 
 
 def load_config(source: ConfigSource) -> Config:

@@ -1,9 +1,12 @@
 """Proof that paper equals replay: the journal's inputs, decided again, give the journal's records."""
 
+import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -11,10 +14,13 @@ from tidewheel.daemon.config import Config
 from tidewheel.daemon.config.fingerprints import digest, engine_fingerprint, packages
 from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.records import Alert, Order, Record, StrategyFailed
+from tidewheel.daemon.core.secrets import BLANK, is_redaction, watch_secrets
 from tidewheel.daemon.core.times import SECOND, duration, iso
 from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.ledger.journal import END, Step, read_steps
-from tidewheel.daemon.ledger.setups import Setup, read_starts
+from tidewheel.daemon.ledger.setups import Setup, StartRow, read_starts
+from tidewheel.daemon.ledger.status import read_status
+from tidewheel.daemon.ledger.stored_config import to_stored
 from tidewheel.daemon.live.guard import time_limit
 from tidewheel.daemon.live.reconciliation import difference, discrepancies
 from tidewheel.daemon.live.recovery import journal_broker, recover, restore
@@ -42,8 +48,32 @@ def verify(connection: sqlite3.Connection) -> Verdict:
     starts = read_starts(connection)
     if not starts:
         raise InputError("the ledger is empty: nothing has run on it")
+    if connection.execute("SELECT 1 FROM status").fetchone():
+        read_status(connection)  # nothing below needs it, but a restart does
     if problem := next(discrepancies(connection, starts[-1].setup), ""):
         return Verdict(False, problem, [])
+    with _stand_ins({name for start in starts for name in start.setup.secrets}):
+        return _decide_periods_again(connection, starts)
+
+
+@contextmanager
+def _stand_ins(names: set[str]) -> Iterator[None]:
+    """Put a blank in the place of each secret that was set then and is not now, so that a strategy can read it."""
+    missing = names - set(watch_secrets(names))
+    with TemporaryDirectory() as folder:
+        for name in missing:
+            Path(folder, Path(name).name).write_text(BLANK)
+        variables = dict.fromkeys(missing, BLANK) | ({"CREDENTIALS_DIRECTORY": folder} if missing else {})
+        added = {name: value for name, value in variables.items() if name not in os.environ}
+        os.environ.update(added)
+        try:
+            yield
+        finally:
+            for name in added:
+                del os.environ[name]
+
+
+def _decide_periods_again(connection: sqlite3.Connection, starts: list[StartRow]) -> Verdict:
     periods: list[VerifiedPeriod] = []
     setup, config, engine = None, None, None
     for start, before in zip(starts, [*(each.seq for each in starts[1:]), END], strict=True):
@@ -67,7 +97,7 @@ def verify(connection: sqlite3.Connection) -> Verdict:
 
 
 def _deciding_part(setup: Setup) -> tuple[object, ...]:
-    return setup.config, setup.engine, setup.versions, setup.sources
+    return to_stored(setup.config), setup.engine, setup.versions, setup.sources
 
 
 def _config_as_it_was(setup: Setup) -> tuple[Config | None, str]:
@@ -82,10 +112,13 @@ def _config_as_it_was(setup: Setup) -> tuple[Config | None, str]:
                 return None, f"{name} has changed since"
         except OSError as error:
             return None, f"{name} cannot be read: {error.strerror}"
+    if BLANK in repr(setup.config.get("strategies")):
+        return None, "a strategy's table in its config held a secret, which was not stored"
     try:
         config = Config(setup.config, Path(setup.folder))
     except InputError as error:
         return None, f"its config no longer loads: {error}"
+    config.keep_versions([setup])
     if changed := [each.name for each in config.plan.strategies if each.version != setup.versions.get(each.name)]:
         return None, f"the code of {changed[0]} has changed since"
     return config, ""
@@ -103,11 +136,20 @@ def _decide_again(engine: Engine, step: Step) -> str:
         return ""
     engine.step(step.event, step.time)
     for recorded, again in zip_longest(_decisions(step.records), _decisions(engine.drain_records()[0])):
-        if recorded != again:
+        if recorded != again and not _same_but_for_secrets(recorded, again):
             where = f"row {step.seq} of the journal, a {type(step.event).__name__} at {iso(step.time)}"
             what = difference(recorded, again, "the new run")
             return f"the first difference is at {where}. {what}. {_cause(recorded, again)}"
     return ""
+
+
+def _same_but_for_secrets(recorded: Record | None, again: Record | None) -> bool:
+    if recorded is None or again is None or type(recorded) is not type(again):
+        return False
+    return all(
+        old == new or (isinstance(old, str) and isinstance(new, str) and is_redaction(old, new))
+        for old, new in zip(msgspec.structs.astuple(recorded), msgspec.structs.astuple(again), strict=True)
+    )
 
 
 def _decisions(records: Sequence[Record]) -> list[Record]:

@@ -11,6 +11,7 @@ from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import run_fit
 from tidewheel.daemon.engine.status import status_of
 from tidewheel.daemon.feeds.manager import Batch
+from tidewheel.daemon.ledger.setups import read_starts
 from tidewheel.daemon.ledger.writing import paper_ledger
 from tidewheel.daemon.live.driver import LiveDriver
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
@@ -41,6 +42,7 @@ def live_daemon(db, config, start, history=()):
     """One that has caught up with `history`, and trades from `start` on."""
     config = load_config(config)
     with paper_ledger(db, lambda: None) as ledger:
+        config.keep_versions([each.setup for each in read_starts(ledger.connection)])
         session = JournalledEngine(Engine(config.plan), ledger, config.setup("live"), Clock())
         session.start(lambda: None)
         daemon = Daemon(session, start)

@@ -9,6 +9,7 @@ from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import run_fit
 from tidewheel.daemon.engine.status import status_of
 from tidewheel.daemon.feeds.manager import Batch
+from tidewheel.daemon.ledger.setups import read_starts
 from tidewheel.daemon.ledger.writing import paper_ledger
 from tidewheel.daemon.live.driver import LiveDriver
 from tidewheel.daemon.live.guard import time_limit
@@ -31,9 +32,10 @@ class Simulated:
         """Drop the running daemon with no goodbye, and start another, which catches up on the backlog."""
         self._open.close()
         config = load_config(self.config)
-        self.engine, self.requests = Engine(config.plan, time_limit(60)), []
         self.ledger = self._open.enter_context(paper_ledger(self.db, lambda: None))
         self.ledger.connection.execute("PRAGMA synchronous = OFF")
+        config.keep_versions([each.setup for each in read_starts(self.ledger.connection)])
+        self.engine, self.requests = Engine(config.plan, time_limit(60)), []
         self.session = JournalledEngine(self.engine, self.ledger, config.setup("live"), Clock())
         self.session.start(lambda: None)
         self.driver = LiveDriver(self.session, self.requests.append, self.now)
