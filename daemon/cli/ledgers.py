@@ -20,11 +20,19 @@ def verify_command(db: Path, as_json: bool) -> None:
     Example:
       tidewheel verify tidewheel.db
     """
+    from tidewheel.daemon.ledger.damage import DamagedLedger
     from tidewheel.daemon.ledger.reading import reading
-    from tidewheel.daemon.live.verification import verify
+    from tidewheel.daemon.live.verification import Verdict, verify
+    from tidewheel.daemon.support.blanking import blanked
 
-    with reading(db) as connection:
-        verdict = verify(connection)
+    try:
+        with reading(db) as connection, common.prints_to_stderr():
+            verdict = verify(connection)
+    except DamagedLedger as damage:
+        if not as_json:
+            raise
+        verdict = Verdict(False, str(damage), [])
+    verdict = blanked(verdict)
     if as_json:
         common.print_json(verdict)
     elif not verdict.ok:
