@@ -114,7 +114,7 @@ def _book_status(engine: Engine, book: Book, orders: list[Order], time: int) -> 
         if each.strategy == book.name
     ]
     equity, model = book.valuation().equity, _model_status(engine, book.name, time)
-    profit, today = natural(equity - book.funded), natural(equity - book.high_water.day)
+    profit, today = natural(equity - book.funded), natural(equity - book.day_start)
     state, why = _state(engine, book, model)
     halted = sorted(symbol for symbol, position in book.items() if position.halt)
     if halted and state == "trading":

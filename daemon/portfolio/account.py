@@ -150,6 +150,7 @@ class Account(dict[str, Book]):
             book.opened = True
             self.open_books = [each for _, each in sorted(self.items()) if each.opened]
             book.funded += entry.cash
+            book.day_start += entry.cash
             book.high_water.shift(entry.cash)
             self.high_water.shift(entry.cash)
         elif entry.kind in ("financing", "borrow"):
@@ -173,6 +174,7 @@ class Account(dict[str, Book]):
         self._renamed = None if old else position
 
     def _apply_snapshot(self, snapshot: EquitySnapshot) -> None:
+        self[snapshot.strategy].day_start = snapshot.equity
         own, whole = self[snapshot.strategy].high_water, self.high_water
         whole.day += snapshot.equity - own.day
         own.day = snapshot.equity

@@ -55,7 +55,7 @@ class Position:
 
 
 class HighWaterMark:
-    """What losses are measured from: the equity of the last daily snapshot, and the highest of those."""
+    """What loss limits measure from: the equity at the last daily snapshot or `resume`, and the highest of those."""
 
     def __init__(self) -> None:
         self.day = self.peak = 0
@@ -93,6 +93,7 @@ class Book(dict[str, Position]):
         "active",
         "balance",
         "costs",
+        "day_start",
         "funded",
         "halt",
         "high_water",
@@ -112,6 +113,7 @@ class Book(dict[str, Position]):
         self.balance = 0  # deposits, and all profit that has been realised
         self.funded = self.costs = self.traded = 0  # totals so far
         self.halt = ""  # the reason, while halted
+        self.day_start = 0  # what today's profit counts from: the last snapshot's equity, and transfers since
         self.high_water = HighWaterMark()
         self.margin_orders: set[int] = set()  # those of a margin call that have yet to fill
         self.last_shown = FOREVER  # as of its latest report: when its strategy last saw anything but its own orders
