@@ -4,6 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+import msgspec
+
+from tidewheel.daemon.config.fingerprints import digest
 from tidewheel.daemon.core.times import iso
 from tidewheel.daemon.ledger.reading import rows
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
@@ -43,10 +46,10 @@ class Outbox:
                 f"SELECT rowid AS row, time, strategy, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
             )
             for values in rows(journalled.connection, query, journalled.cursors[self._feed, topic], _AT_A_TIME):
-                row, time = values.pop("row"), iso(values["time"])
-                found.append(
-                    (topic, row, {"id": f"{journalled.ledger_id}-{topic}-{row}", **values, "time": time} | labels)
-                )
+                row = values.pop("row")
+                # A restored backup uses its row numbers again, so the id also holds the content, to the microsecond.
+                identifier = f"{journalled.ledger_id}-{topic}-{row}-{digest(msgspec.json.encode(values))}"
+                found.append((topic, row, {"id": identifier, **values, "time": iso(values["time"])} | labels))
         return found
 
     async def send_forever(self, send: Callable[[str, Notification], Awaitable[object]]) -> None:
