@@ -20,6 +20,7 @@ from tidewheel.daemon.engine.fits import FitRequest, Refitter
 from tidewheel.daemon.engine.halts import RiskManager
 from tidewheel.daemon.engine.plan import EnginePlan
 from tidewheel.daemon.engine.runner import Guard, StrategyRunner
+from tidewheel.daemon.engine.transfers import transfer
 from tidewheel.daemon.engine.universe import Universe
 from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.securities import Securities
@@ -208,7 +209,7 @@ class Engine:
         now = self.current.now
         for book in self.account.open_books:
             if book.funded and book.name not in self.runners:  # its strategy has left the config
-                self.broker.post(LedgerEntry(now, book.name, "transfer", -book.funded))
+                transfer(self.broker, book, -book.funded, self.plan.currency, now)
         recent: dict[StrategyRunner, Event] = {}
         for runner in [runner for runner in self._runners if runner.name in warmup.strategies]:
             self._fund(runner, now)
@@ -225,8 +226,11 @@ class Engine:
     def _fund(self, runner: StrategyRunner, now: int) -> None:
         """Bring a book's cash to its allocation. The first time, that opens the book and starts its benchmark."""
         book, is_first, runner.begun = runner.book, not runner.begun, True
-        if (cash := fixed(runner.plan.cash) - book.funded) or not book.opened:
-            self.broker.post(LedgerEntry(now, book.name, "transfer" if book.opened else "deposit", cash))
+        cash = fixed(runner.plan.cash) - book.funded
+        if not book.opened:
+            self.broker.post(LedgerEntry(now, book.name, "deposit", cash))
+        elif cash:
+            transfer(self.broker, book, cash, self.plan.currency, now)
         if is_first:
             self._day_end.take_snapshot(self.broker, book, now)
 
