@@ -19,6 +19,7 @@ from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.status import Status, status_of
 from tidewheel.daemon.feeds.health import FeedHealth
 from tidewheel.daemon.feeds.recorded import MarketData, Moment, load_data
+from tidewheel.daemon.ledger.setups import read_starts
 from tidewheel.daemon.ledger.writing import paper_ledger
 from tidewheel.daemon.live import dashboard
 from tidewheel.daemon.live.fit_workers import FitWorkers
@@ -65,6 +66,7 @@ def run(
     service = Service(clock)
     config.require_strategies()
     with suppress(Stopping), paper_ledger(db, service.heartbeat) as ledger:
+        config.keep_versions([each.setup for each in read_starts(ledger.connection)])
         recorded = None
         if speed is None:
             for feed in config.feeds.values():

@@ -6,7 +6,6 @@ from typing import Literal, cast
 from tidewheel.daemon.core.errors import InputError, some
 from tidewheel.daemon.core.events import Command, Event, Start, WarmupStart
 from tidewheel.daemon.core.records import Alert, Record
-from tidewheel.daemon.core.secrets import redact
 from tidewheel.daemon.core.times import Clock
 from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.status import Status
@@ -18,6 +17,7 @@ from tidewheel.daemon.ledger.status import read_status, write_status
 from tidewheel.daemon.ledger.writing import Ledger
 from tidewheel.daemon.live.logs import log, log_records
 from tidewheel.daemon.live.recovery import recover
+from tidewheel.daemon.support.blanking import blanked
 
 
 class JournalledEngine:
@@ -70,6 +70,7 @@ class JournalledEngine:
                 return
             self._keys.add(key)
         time = max(time, self.engine.current.now)
+        event = blanked(event)  # as the journal will hold it, so that a restart shows strategies the same
         try:
             self.engine.step(event, time)
         except BaseException as error:
@@ -96,7 +97,7 @@ class JournalledEngine:
 
     def alert(self, kind: str, message: str) -> None:
         """Raise an alert that no input caused, and so has no place in the journal."""
-        self._alerts.append(Alert(self.clock.now(), "", kind, redact(message)))
+        self._alerts.append(Alert(self.clock.now(), "", kind, message))
 
     def has_changes(self) -> bool:
         return bool(self._whole or self._alerts or self._moved)
