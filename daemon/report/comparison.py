@@ -120,7 +120,7 @@ def _gap_in_words(paper: LedgerRun, backtest: LedgerRun, found: list[GapAttribut
             f"{totals['Data']:+z,.2f} from data, {totals['Decisions']:+z,.2f} from decisions and "
             f"{totals['Fill prices']:+z,.2f} from fill prices."
         )
-    versions = [sorted(run.setup.versions.values()) for run in (paper, backtest)]
+    versions = [sorted((run.setup.code or run.setup.versions).values()) for run in (paper, backtest)]
     words += " Their strategies' code or parameters differ." * (versions[0] != versions[1])
     words += " Their cost settings differ." * (paper.setup.costs != backtest.setup.costs)
     if left_out := sorted(paper.books.keys() - {each.book for each in found}):

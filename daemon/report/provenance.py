@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tidewheel.daemon.core.lab import Cell, Table
+from tidewheel.daemon.ledger.stored_config import toml_literal
 from tidewheel.daemon.models.performance import LEAST_DAYS, periods_per_year
 from tidewheel.daemon.report.blocks import Bullets, CodeBlock, Part
 from tidewheel.daemon.report.runs import LedgerRun
@@ -120,7 +121,7 @@ def _config_lines(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> Itera
     if path and plain:
         yield f"\n[{'.'.join(path)}]"
     for key, value in plain.items():
-        yield f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        yield f"{key} = {toml_literal(value) or json.dumps(value, ensure_ascii=False, default=str)}"
     for key, value in table.items():
         if key not in plain:
             yield from _config_lines(value, (*path, key))
