@@ -4,6 +4,7 @@ import io
 import zipfile
 from xml.sax.saxutils import escape
 
+from tests.support.http import Response
 from tests.support.sec import LocalSec
 from tidewheel.adapters.edgar.filings import DATA_SETS, FEED
 from tidewheel.adapters.formats import filings, form4
@@ -122,7 +123,7 @@ def data_set(*forms):
 
 
 class LocalEdgar(LocalSec):
-    """Its feed lists what has been accepted by `clock()`; indexes and data sets appear when they are built."""
+    """Its feed lists the last 5,100 entries as of `clock()`; indexes and data sets appear when they are built."""
 
     def __init__(self, clock=None):
         super().__init__()
@@ -162,15 +163,20 @@ class LocalEdgar(LocalSec):
 
     def _feed(self, request):
         time, start = self.clock(), int(request.query["start"])
-        entries = [
-            f"<entry><title>{form.form} - {escape(form.issuer_name)} ({cik:010}) ({part})</title>"
-            f'<updated>{in_new_york(form.known_at).isoformat()}</updated><category term="{form.form}"/>'
-            f"<id>urn:tag:sec.gov,2008:accession-number={form.accession}</id></entry>"
+        if start >= 5100:
+            return Response("<html><head><title>SEC.gov | File Unavailable</title></head></html>", 503)
+        listed = [
+            (form, cik, part)
             for form in sorted(self.accepted, key=lambda form: -form.known_at)
             if form.known_at <= time and form.accession not in self.unlisted
             for cik, part in self._parties(form)
         ]
-        page = "".join(entries[start : start + int(request.query["count"])])
+        page = "".join(
+            f"<entry><title>{form.form} - {escape(form.issuer_name)} ({cik:010}) ({part})</title>"
+            f'<updated>{in_new_york(form.known_at).isoformat()}</updated><category term="{form.form}"/>'
+            f"<id>urn:tag:sec.gov,2008:accession-number={form.accession}</id></entry>"
+            for form, cik, part in listed[start : start + int(request.query["count"])]
+        )
         return (
             f'<feed xmlns="http://www.w3.org/2005/Atom"><updated>{in_new_york(time).isoformat()}</updated>{page}</feed>'
         )

@@ -1,39 +1,79 @@
-"""A local stand-in for Yahoo's chart service."""
+"""A local stand-in for Yahoo's chart service, with the faults that its users have reported."""
 
+import csv
+import gzip
 import time
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from datetime import datetime, timedelta
 from itertools import groupby
 from math import prod
+from operator import attrgetter
+from zoneinfo import ZoneInfo
 
 import numpy as np
+from msgspec.structs import replace
 
 from tests.support.http import Response, Server
 from tidewheel.daemon.core.events import Bar, Dividend, Split
 from tidewheel.daemon.core.instruments import Instruments, canonical
-from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, SECOND
+from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, SECOND, in_new_york, new_york_time, to_datetime, to_time
+
+CRUMB = "a-crumb"
+UNAUTHORIZED = Response({"finance": {"result": None, "error": {"code": "Unauthorized", "description": "Crumb"}}}, 401)
 
 _LENGTHS = {"1m": MINUTE, "5m": 5 * MINUTE, "15m": 15 * MINUTE, "1h": HOUR, "1d": DAY}
+_REACH_IN_DAYS = {"1m": 8, "5m": 60, "15m": 60, "1h": 730}
+_COLUMNS = ("open", "high", "low", "close", "volume")
 _TO_THE_OPEN = 9 * HOUR + 30 * MINUTE
+_LONDON = ZoneInfo("Europe/London")
+_START = attrgetter("start")
 
 
 class Yahoo(Server):
-    """Serves raw `Bar`s, `Split`s and `Dividend`s as Yahoo would at the time that `clock` gives, in microseconds.
+    """Serves true `Bar`s, `Split`s and `Dividend`s as Yahoo would at the time that `clock` gives, in microseconds.
 
-    So prices are adjusted for splits, the bar in progress is there with a false close, and its open is the latest
-    price. `table` is the feed's part of a config.
+    - Prices are adjusted for splits. The bar in progress is there with a false close, and its open is the latest price.
+    - For five minutes after the open, a stock's row for today has yesterday's open. Its 1m rows have the true one.
+    - A stock's row for the 12th of a month is null for three days from its close. `null_until` adds others.
+    - A dividend is listed `dividend_delay` after its day begins.
+    - The FX week starts on Monday at 00:00 in London, and ends with a flat bar after Friday's close, whose time the
+      quote keeps all weekend. A daily FX row covers London's day, and its close is that day's first price.
+    - The first request for a crumb gets a 429, and a chart asked for with a wrong crumb gets a 401 with no `chart`.
+
+    `table` is the feed's part of a config.
     """
 
     def __init__(self, events=(), clock=lambda: int(time.time() * SECOND)):
         super().__init__()
         self.clock = clock
         self.instruments = Instruments()
-        self.events = defaultdict(list)
+        self.bars, self.actions = defaultdict(list), defaultdict(list)
         self.broken = {}  # an answer to give instead, by symbol
+        self.null_until = {}  # when a row is filled in, by symbol and start
+        self.dividend_delay = 2 * DAY
+        self.crumbs_to_refuse = 1
         self.add(events)
 
     def add(self, events):
         for event in events:
-            self.events[event.symbol].append(event)
+            if not isinstance(event, Bar):
+                self.actions[event.symbol].append(event)
+            elif self._is_fx(event.symbol):
+                self.bars[event.symbol] += _in_yahoos_week(event)
+            else:
+                self.bars[event.symbol].append(event)
+                if event.length == DAY and in_new_york(event.start).day == 12:
+                    self.null_until[event.symbol, event.start] = event.known_at + 3 * DAY
+        for bars in self.bars.values():
+            bars.sort(key=_START)
+
+    def add_recorded(self, symbol, path):
+        """Serve Yahoo's own hourly rows just as they are, from a gzipped CSV file that yfinance saved."""
+        with gzip.open(path, "rt") as file:
+            for row in csv.DictReader(file):
+                start, prices = to_time(row["Datetime"]), (float(row[name.title()]) for name in _COLUMNS[:4])
+                self.bars[symbol].append(Bar(start + HOUR, symbol, start, HOUR, *prices))
 
     @property
     def table(self):
@@ -44,50 +84,63 @@ class Yahoo(Server):
         return [request for request in self.requests if "/chart/" in request.path]
 
     def _respond(self, request):
-        """Faults are for charts alone."""
+        """`fail_next` is for charts alone."""
         if "/chart/" in request.path:
             return super()._respond(request)
         self.requests.append(request)
-        return Response("a-crumb") if request.path == "/v1/test/getcrumb" else Response("", 404)
+        if request.path != "/v1/test/getcrumb":
+            return Response("", 404)
+        self.crumbs_to_refuse -= 1
+        return Response("Too Many Requests", 429) if self.crumbs_to_refuse >= 0 else Response(CRUMB)
 
     def answer(self, request):
-        symbol, now = canonical(request.path.rpartition("/")[2]), self.clock()
+        symbol, interval, now = canonical(request.path.rpartition("/")[2]), request.query["interval"], self.clock()
+        first, last = (int(request.query[name]) * SECOND for name in ("period1", "period2"))
         if symbol in self.broken:
             return self.broken[symbol]
-        if symbol not in self.events:
+        if request.query.get("crumb", CRUMB) != CRUMB:
+            return UNAUTHORIZED
+        if symbol not in self.bars:
             return _error(404, "No data found, symbol may be delisted")
-        length = _LENGTHS[request.query["interval"]]
-        first, last = (int(request.query[name]) * SECOND for name in ("period1", "period2"))
-        if length == HOUR and first < now - 730 * DAY:
-            return _error(422, "1h data not available. The requested range must be within the last 730 days.")
+        if (days := _REACH_IN_DAYS.get(interval)) and first < now - days * DAY:
+            return _error(422, f"{interval} data not available. The range must be within the last {days} days.")
 
-        begun = [each for each in self.events[symbol] if getattr(each, "start", each.known_at) <= now]
-        splits = [each for each in begun if isinstance(each, Split)]
-        bars = [each for each in begun if isinstance(each, Bar)]
-        fx = self.instruments[symbol].asset_class == "fx"
+        actions = [each for each in self.actions[symbol] if each.known_at <= now]
+        splits = [each for each in actions if isinstance(each, Split)]
+        rows = self._rows(symbol, _LENGTHS[interval], first, last, now, splits)
+        result = {"meta": self._meta(symbol, now, splits), "indicators": {"quote": [{}]}}
+        if rows:
+            result["timestamp"], *columns = zip(*rows, strict=True)
+            result["indicators"]["quote"] = [dict(zip(_COLUMNS, columns, strict=True))]
+            result["events"] = self._events(actions, first, last, now, splits)
+        return {"chart": {"error": None, "result": [result]}}
 
-        def scale(event):
-            return prod(split.ratio for split in splits if split.known_at > event.known_at)
+    def _is_fx(self, symbol):
+        return self.instruments[symbol].asset_class == "fx"
 
-        def row(bar):
-            prices = [bar.open, bar.high, bar.low, bar.close] if bar.known_at <= now else [bar.open] * 4
-            volume = 0 if fx or bar.volume != bar.volume else round(bar.volume * scale(bar))
-            return [*(float(np.float32(price / scale(bar))) for price in prices), volume]
+    def _rows(self, symbol, length, first, last, now, splits):
+        bars, fx = self.bars[symbol], self._is_fx(symbol)
+        begun = bisect_right(bars, now, key=_START)
+        asked = bars[bisect_left(bars, first, key=_START) : min(begun, bisect_left(bars, last, key=_START))]
+        shown = [bar for bar in asked if bar.length == length]
+        if not shown and fx and length == DAY:
+            shown = _londons_days([_so_far(bar, now) for bar in asked])
+        elif not shown and not fx and length == MINUTE:
+            shown = [minute for bar in asked if bar.length == DAY for minute in _minutes(bar, min(now, last - 1))]
 
-        asked = [bar for bar in bars if first <= bar.start < last]
-        shown = [bar for bar in asked if bar.length == length] or (_by_day(asked) if fx and length == DAY else [])
-        columns = dict(
-            zip(("open", "high", "low", "close", "volume"), zip(*map(row, shown), strict=True), strict=False)
-        )
-        events = {"splits": {}, "dividends": {}}
-        for action in begun:
-            if not isinstance(action, Bar) and first <= (stamp := action.known_at + _TO_THE_OPEN) < last:
-                entry = {"date": stamp // SECOND}
-                if isinstance(action, Dividend):
-                    events["dividends"][stamp // SECOND] = entry | {"amount": action.amount / scale(action)}
-                else:
-                    ratio = {"numerator": action.ratio, "denominator": 1, "splitRatio": f"{action.ratio}:1"}
-                    events["splits"][stamp // SECOND] = entry | ratio
+        rows = [_row(_so_far(bar, now), splits) for bar in shown]
+        for row, bar in zip(rows, shown, strict=True):
+            if bar.known_at <= now < self.null_until.get((symbol, bar.start), 0):
+                row[1:] = [None] * len(_COLUMNS)
+        if shown and shown[-1].known_at > now:
+            if length < DAY and now // SECOND > rows[-1][0]:  # the last trade comes as a row of its own
+                rows.append([now // SECOND, *rows[-1][1:5], 0])
+            elif length == DAY and not fx and begun > 1 and now < shown[-1].start + 5 * MINUTE:
+                rows[-1][1] = _row(bars[begun - 2], splits)[1]
+        return rows
+
+    def _meta(self, symbol, now, splits):
+        fx, bars = self._is_fx(symbol), self.bars[symbol]
         meta = {
             "currency": self.instruments[symbol].currency,
             "instrumentType": "CURRENCY" if fx else "EQUITY",
@@ -95,30 +148,71 @@ class Yahoo(Server):
             "priceHint": 4,
             "validRanges": ["1d", "5d", "max"],
         }
-        if bars:
-            meta |= {"regularMarketPrice": row(bars[-1])[3], "regularMarketTime": min(now, bars[-1].known_at) // SECOND}
-        result = {"meta": meta, "indicators": {"quote": [columns]}}
-        if shown:
-            result["timestamp"] = [bar.start // SECOND for bar in shown]
-            result["events"] = {name: found for name, found in events.items() if found}
-        return {"chart": {"error": None, "result": [result]}}
+        if begun := bisect_right(bars, now, key=_START):
+            newest = bars[begun - 1]
+            meta["regularMarketPrice"] = _row(_so_far(newest, now), splits)[4]
+            meta["regularMarketTime"] = min(now, newest.known_at - SECOND) // SECOND
+        return meta
+
+    def _events(self, actions, first, last, now, splits):
+        events = defaultdict(dict)
+        for action in actions:
+            if not first <= (stamp := action.known_at + _TO_THE_OPEN) < last:
+                continue
+            entry = {"date": stamp // SECOND}
+            if not isinstance(action, Dividend):
+                ratio = {"numerator": action.ratio, "denominator": 1, "splitRatio": f"{action.ratio}:1"}
+                events["splits"][stamp // SECOND] = entry | ratio
+            elif action.known_at + self.dividend_delay <= now:
+                events["dividends"][stamp // SECOND] = entry | {"amount": action.amount / _scale(action, splits)}
+        return events
 
 
-def _by_day(bars):
-    days = [(day * DAY, list(own)) for day, own in groupby(bars, lambda bar: bar.start // DAY)]
-    return [
-        Bar(
-            at + DAY,
-            own[0].symbol,
-            at,
-            DAY,
-            own[0].open,
-            max(b.high for b in own),
-            min(b.low for b in own),
-            own[-1].close,
-        )
-        for at, own in days
-    ]
+def _scale(event, splits):
+    return prod(split.ratio for split in splits if split.known_at > event.known_at)
+
+
+def _row(bar, splits):
+    scale = _scale(bar, splits) if splits else 1
+    prices = np.array([bar.open / scale, bar.high / scale, bar.low / scale, bar.close / scale], np.float32)
+    return [bar.start // SECOND, *prices.tolist(), round(bar.volume * scale) if bar.volume > 0 else 0]
+
+
+def _so_far(bar, now):
+    return bar if bar.known_at <= now else replace(bar, high=bar.open, low=bar.open, close=bar.open)
+
+
+def _minutes(day, until):
+    starts = range(day.start, min(day.known_at, until + 1), MINUTE)
+    return [Bar(start + MINUTE, day.symbol, start, MINUTE, *[day.open] * 4) for start in starts]
+
+
+def _london_midnight(day):
+    return to_time(datetime(day.year, day.month, day.day, tzinfo=_LONDON))
+
+
+def _london_date(bar):
+    return to_datetime(bar.start).astimezone(_LONDON).date()
+
+
+def _in_yahoos_week(bar):
+    """What Yahoo makes of a true FX bar: nothing, the bar, or on Friday evening the bar and a stray one."""
+    day = _london_date(bar)
+    closes = new_york_time(day + timedelta(days=4 - day.weekday()), 17)
+    if bar.start >= closes:
+        return []
+    stray = Bar(closes + bar.length, bar.symbol, closes, bar.length, *[bar.close] * 4)
+    return [bar, stray] if bar.known_at == closes and bar.length < DAY else [bar]
+
+
+def _londons_days(bars):
+    days = []
+    for day, (first, *rest) in groupby(bars, _london_date):
+        start, high, low = _london_midnight(day), first.high, first.low
+        for bar in rest:
+            high, low = max(high, bar.high), min(low, bar.low)
+        days.append(Bar(start + DAY, first.symbol, start, DAY, first.open, high, low, first.open))
+    return days
 
 
 def _error(status, description):
