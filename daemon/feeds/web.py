@@ -18,6 +18,7 @@ from tidewheel.daemon.core.errors import Refused, Unavailable
 from tidewheel.daemon.core.feed import RateLimit
 from tidewheel.daemon.core.secrets import redact
 from tidewheel.daemon.support.decompression import MEGABYTE, SizeLimit
+from tidewheel.daemon.support.http import retry_after
 
 if TYPE_CHECKING:
     import httpx
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_REPLY = 128 * MEGABYTE  # bytes, once unpacked
-_LONGEST_PAUSE = 3600.0
 _SLOWEST_REPLY = 10  # time-outs that a whole reply may take, however steadily it trickles in
 
 
@@ -109,10 +109,9 @@ class HttpWeb:
         message = f"{where} answered {reply.status_code}: {_gist(reply.content)}".removesuffix(": ")
         if reply.status_code not in (408, 429) and reply.status_code < 500:
             raise Refused(message)
-        asked = reply.headers.get("Retry-After", "")
-        retry_after = min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else None
-        self.pause(limit, retry_after or 0)
-        raise Unavailable(message, retry_after)
+        asked = retry_after(reply.headers)
+        self.pause(limit, asked or 0)
+        raise Unavailable(message, asked)
 
     async def _read(self, response: "httpx.Response", where: str) -> bytes:
         """The reply's body, unpacked here since httpx would expand it in full before it could be measured."""

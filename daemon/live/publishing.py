@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from tidewheel.daemon.config.sections import PublishSection
-from tidewheel.daemon.core.errors import InputError, Unavailable
+from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
 from tidewheel.daemon.core.times import iso
 from tidewheel.daemon.feeds.supervision import stop_if_cancelled
 from tidewheel.daemon.ledger.status import health, read_status
@@ -16,10 +18,17 @@ from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.logs import log
 from tidewheel.daemon.live.outbox import Notification, Outbox
 from tidewheel.daemon.live.tasks import race
+from tidewheel.daemon.support.http import retry_after
 from tidewheel.daemon.support.mqtt import make_client
+
+if TYPE_CHECKING:
+    import httpx
 
 _STATUS_EVERY_SECONDS = 10
 _REPLY_SECONDS = 10
+_AFTER_LOST_CONNECTION = wait_exponential(multiplier=0.25, max=15)  # all in seconds
+_AFTER_OUTAGE = wait_exponential(multiplier=0.25, max=300)
+_AFTER_REFUSAL = wait_exponential(multiplier=60, max=3600)
 
 
 class Publisher:
@@ -33,7 +42,7 @@ class Publisher:
         self.outbox = Outbox(journalled, "mqtt", ("signals", "fills", "alerts"))
 
     async def run(self) -> None:
-        await _retry_forever(f"the MQTT broker at {self._section}", self._publish)
+        await _retry(f"the MQTT broker at {self._section}", self._publish, _AFTER_LOST_CONNECTION)
 
     async def _publish(self) -> None:
         import aiomqtt
@@ -87,30 +96,45 @@ class Webhook:
         self.outbox = Outbox(journalled, "webhook", ("alerts",))
 
     async def run(self) -> None:
-        await _retry_forever("the webhook", self._post)
-
-    async def _post(self) -> None:
         import httpx
 
         async def send(topic: str, alert: Notification) -> None:
-            text = f"Tidewheel: {alert['message']}"[:1900]
-            # Text from data must not become a mention or a link in a chat.
-            escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-            body = alert | {"text": escaped, "content": text, "allowed_mentions": {"parse": []}}
-            async with client.stream("POST", self._url, json=body) as reply:
-                if reply.status_code in (400, 413, 422):  # it will never be taken, and must not hold up the next
-                    log.error("the webhook rejected an alert", status=reply.status_code)
-                elif not reply.is_success:
-                    raise Unavailable(f"it answered {reply.status_code}")
+            await _retry("the webhook", partial(self._post, client, alert), _webhook_pause)
 
+        async with await asyncio.to_thread(httpx.AsyncClient, timeout=_REPLY_SECONDS) as client:
+            await self.outbox.send_forever(send)
+
+    async def _post(self, client: "httpx.AsyncClient", alert: Notification) -> None:
+        import httpx
+
+        text = f"Tidewheel: {alert['message']}"[:1900]
+        # Text from data must not become a mention or a link in a chat.
+        escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        body = alert | {"text": escaped, "content": text, "allowed_mentions": {"parse": []}}
         try:
-            async with await asyncio.to_thread(httpx.AsyncClient, timeout=_REPLY_SECONDS) as client:
-                await self.outbox.send_forever(send)
+            async with client.stream("POST", self._url, json=body) as reply:
+                status = reply.status_code
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Unavailable(type(error).__name__) from None  # its message may hold the address, which is a secret
+        if status in (400, 413, 422):  # it will never be taken, and must not hold up the next
+            log.error("the webhook rejected an alert", status=status)
+        elif status in (408, 429) or status >= 500:
+            raise Unavailable(f"it answered {status}", retry_after(reply.headers))
+        elif not reply.is_success:
+            raise Refused(f"it answered {status}; check its address")
 
 
-async def _retry_forever(destination: str, attempt: Callable[[], Awaitable[None]]) -> None:
+def _webhook_pause(state: RetryCallState) -> float:
+    """Back off, and never ask sooner than the service says. Chat services ban those who keep on at a dead address."""
+    error = state.outcome and state.outcome.exception()
+    if isinstance(error, Unavailable):
+        return max(error.retry_after or 0, _AFTER_OUTAGE(state))
+    return _AFTER_REFUSAL(state)
+
+
+async def _retry(
+    destination: str, attempt: Callable[[], Awaitable[None]], pause: Callable[[RetryCallState], float]
+) -> None:
     def complain(state: RetryCallState) -> None:
         stop_if_cancelled()
         if state.attempt_number % 20 == 1:
@@ -119,5 +143,5 @@ async def _retry_forever(destination: str, attempt: Callable[[], Awaitable[None]
                 error=str(state.outcome and state.outcome.exception()),
             )
 
-    wait = wait_exponential(multiplier=0.25, max=15)
-    await AsyncRetrying(retry=retry_if_exception_type(Unavailable), wait=wait, before_sleep=complain)(attempt)
+    failure = retry_if_exception_type((Unavailable, Refused))
+    await AsyncRetrying(retry=failure, wait=pause, before_sleep=complain)(attempt)
