@@ -77,7 +77,8 @@ class SharadarFeed(PolledFeed):
             reply = await web.get(
                 f"{self._base}/v1.0/data/fundamentals",
                 limit=_LIMIT,
-                params={**params, "limit": 10_000, "api_key": self._key()},
+                params={**params, "limit": 10_000},
+                headers={"x-api-key": self._key()},
                 accept=(401, 403),
             )
             if reply.status_code != 200:

@@ -111,8 +111,9 @@ ROWS = {
 
 
 def sharadar(request):
+    assert KEY not in str(request.query), "proxies and logs keep addresses"
     if request.path.startswith("/v1.0"):
-        if request.query["api_key"] != KEY:
+        if request.headers.get("x-api-key") != KEY:
             return Response("", 403)
         row = ",".join(str(cell or "") for cell in ROWS[request.query["dimension"]])
         return ",".join(NAMES).replace("datekey", "date") + f"\n{row}\n"
