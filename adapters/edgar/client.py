@@ -2,18 +2,16 @@
 
 import asyncio
 import re
-import sqlite3
 import unicodedata
-import zlib
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
 from typing import TypeVar
 
 import msgspec
 
+from tidewheel.adapters.edgar.downloads import Downloads
 from tidewheel.adapters.formats.companyfacts import ciks_by_symbol
 from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
-from tidewheel.daemon.core.feed import DataRequest, Member, RateLimit, Web, cache_folder
+from tidewheel.daemon.core.feed import DataRequest, Member, RateLimit, Web
 from tidewheel.daemon.core.times import DAY, FOREVER
 
 T = TypeVar("T")
@@ -27,9 +25,10 @@ _EMAIL = re.compile(r"[^\s@]+@[^\s@]+\.\w+")
 class Sec:
     """`www` and `data` fetch a path from the SEC's two hosts. Both return None if there is no such file."""
 
-    def __init__(self, contact: str, www_url: str = WWW_URL, data_url: str = DATA_URL) -> None:
+    def __init__(self, contact: str, www_url: str, data_url: str, downloads: Downloads) -> None:
         self._agent = " ".join(unicodedata.normalize("NFKD", contact).encode("ascii", "ignore").decode().split())
         self._www_url, self._data_url = www_url.rstrip("/"), data_url.rstrip("/")
+        self._downloads = downloads
         self._ciks: dict[str, int] = {}
         self._ciks_at = -FOREVER
         self._asking_for_ciks = asyncio.Lock()
@@ -48,15 +47,15 @@ class Sec:
         return await self._get(web, self._data_url + path, None)
 
     async def archived(self, web: Web, path: str, read: Callable[[bytes], T], keep: bool) -> T | None:
-        """Read a file that never changes. Only a file that could be read is kept, and is never asked for again."""
+        """Read a file that never changes. Only a file that could be read is kept, so as not to ask for it again."""
         url = self._www_url + path
-        if (content := await _kept(url)) is not None:
+        if (content := await asyncio.to_thread(self._downloads.get, url)) is not None:
             return await asyncio.to_thread(read, content)
         if (content := await self._get(web, url, None)) is None:
             return None
         found = await asyncio.to_thread(read, content)
         if keep:
-            await _keep(url, content)
+            await asyncio.to_thread(self._downloads.add, url, content)
         return found
 
     async def companies(self, web: Web, symbols: Iterable[str], wanted: DataRequest) -> list[Member]:
@@ -101,22 +100,3 @@ class Sec:
             web.pause(LIMIT, BLOCK_SECONDS)
             raise Unavailable("the SEC has blocked this address for ten minutes for asking too fast", BLOCK_SECONDS)
         return None
-
-
-async def _kept(url: str) -> bytes | None:
-    """A file that never changes, if it was kept so that the SEC is asked for it only once."""
-    rows = await asyncio.to_thread(_execute, "select content from files where url = ?", url)
-    return zlib.decompress(rows[0][0]) if rows else None
-
-
-async def _keep(url: str, content: bytes) -> None:
-    await asyncio.to_thread(lambda: _execute("replace into files values (?, ?)", url, zlib.compress(content, 1)))
-
-
-def _execute(sql: str, *values: str | bytes) -> list[tuple[bytes]]:
-    try:
-        with closing(sqlite3.connect(cache_folder() / "edgar-downloads.db", timeout=60)) as db, db:
-            db.execute("create table if not exists files (url text primary key, content blob)")
-            return db.execute(sql, values).fetchall()
-    except sqlite3.Error:  # a file that is not kept costs one more request, and must not cost the filing
-        return []

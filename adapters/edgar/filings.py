@@ -34,7 +34,8 @@ _FORMS = ("4", "4/A")
 _FIRST_DATA_SET = date(2006, 1, 1)
 _OPEN_HOURS = range(6, 23)  # in New York: EDGAR's, and one more for the last filings to appear
 _OVERLAP = 15 * MINUTE
-_PAGE, _MAX_PAGES = 100, 100
+_PAGE = 100
+_FEED_DEPTH = 5100  # entries, past which the feed answers 503; the day's index has the rest
 _END = attrgetter("end")
 _TRIES = 3  # after which one filing no longer holds up the rest
 
@@ -127,12 +128,13 @@ class _Fetch:
         if self.cursor >= self._until:
             return
 
-        current = await self._current()
+        current, is_whole = await self._current()
         listings = current if current is not None else await self._index(today) or []
         page = self._page(await self._filings(listings), self.cursor if current is not None else self._until)
         yield page
         self._progress.fetched.update((event.accession, None) for event in page.events if isinstance(event, Filing))
-        self._progress.listed_until = self._until
+        if is_whole:
+            self._progress.listed_until = self._until
 
     def _page(self, filings: Iterable[Filing], cursor: int) -> Page:
         self.cursor = min(cursor, self._until)
@@ -176,24 +178,25 @@ class _Fetch:
         except InputError as error:
             raise Unavailable(f"{path}: {error}") from None
 
-    async def _current(self) -> list[ListedFiling] | None:
-        """The feed's entries back to the last poll, or None if the time asked for is long past."""
+    async def _current(self) -> tuple[list[ListedFiling] | None, bool]:
+        """The feed's entries back to the last poll, or None if the time asked for is long past; and if all came."""
         floor = max(self.cursor, self._progress.listed_until - _OVERLAP)
         listings: list[ListedFiling] = []
-        for start in range(0, _MAX_PAGES * _PAGE, _PAGE):
+        for start in range(0, _FEED_DEPTH, _PAGE):
             query = {"action": "getcurrent", "type": "4", "owner": "include", "output": "atom"}
             try:
                 page = read_feed(await self._sec.www(self._web, FEED, {**query, "count": _PAGE, "start": start}) or b"")
-            except InputError as error:
-                if start:  # the feed goes only so deep; the index will have the rest
-                    break
-                raise Unavailable(f"the SEC's feed of current filings: {error}") from None
+            except (InputError, Unavailable) as error:
+                pause = error.retry_after if isinstance(error, Unavailable) else None
+                if start and not pause:  # what has come is of use, and the next poll tries for the rest
+                    return listings, False
+                raise Unavailable(f"the SEC's feed of current filings: {error}", pause) from None
             if page.updated > self._until + DAY:
-                return None
+                return None, True
             listings += [each for each in page.listings if floor <= each.known_at <= self._until]
             if page.entries < _PAGE or any(each.known_at < floor for each in page.listings[-1:]):
                 break
-        return listings
+        return listings, True
 
     async def _filings(self, listings: Iterable[ListedFiling]) -> list[Filing]:
         fetched = self._progress.fetched

@@ -1,12 +1,15 @@
 from datetime import date
 
 import pytest
+from msgspec.structs import replace
 
+from tests.support.feeds import Clock
 from tests.support.filings import LocalEdgar, accession, filing, submission
-from tests.support.http import Response, pages
+from tests.support.http import Response, pages, with_web
 from tests.support.outside import shared
 from tests.support.sec import TOO_FAST
 from tidewheel.adapters.edgar import EdgarFeed, client
+from tidewheel.adapters.edgar.filings import FEED
 from tidewheel.adapters.formats.archives import files_in
 from tidewheel.adapters.formats.edgar_listings import read_feed, read_index
 from tidewheel.daemon.core.errors import Unavailable
@@ -82,6 +85,47 @@ def test_a_busy_feed_is_paged_and_each_filing_is_fetched_once(edgar):
     edgar.accept(submission(number=2, accepted="2024-05-08 17:04:00"))
     assert follower.poll("2024-05-08T21:10Z") == [2]
     assert edgar.asked_for(".txt") == 2
+
+
+def test_a_day_that_overflows_the_feed_gives_what_it_holds_and_the_rest_with_the_index(edgar):
+    edgar.accept(submission(number=1, accepted="2024-05-08 09:00:00"))
+    other = filing(number=3, accepted="2024-05-08 12:00:00", cik=5)
+    edgar.accepted += [replace(other, accession=accession(number)) for number in range(100, 2700)]
+    edgar.accept(submission(number=2, accepted="2024-05-08 17:00:00"))
+    follower = Follower(edgar, "2024-05-08T04:00Z")
+
+    assert follower.poll("2024-05-08T21:05Z") == [2]
+    assert edgar.asked_for("browse-edgar") == 51
+    edgar.build_index(date(2024, 5, 8))
+    assert follower.poll("2024-05-09T07:00Z") == [1]
+
+
+def test_a_page_of_the_feed_that_fails_loses_neither_those_before_it_nor_its_own_filings(edgar):
+    edgar.accept(submission(number=1, accepted="2024-05-08 09:00:00"))
+    other = filing(number=3, accepted="2024-05-08 12:00:00", cik=5)
+    edgar.accepted += [replace(other, accession=accession(number)) for number in range(100, 160)]
+    edgar.accept(submission(number=2, accepted="2024-05-08 17:00:00"))
+    follower, whole = Follower(edgar, "2024-05-08T04:00Z"), edgar.files[FEED]
+
+    edgar.files[FEED] = lambda request: whole(request) if request.query["start"] == "0" else Response("", 503)
+    assert follower.poll("2024-05-08T21:05Z") == [2]
+    edgar.files[FEED] = whole
+    assert follower.poll("2024-05-08T21:10Z") == [1]
+
+
+def test_downloads_that_have_not_been_used_for_half_a_year_are_dropped(edgar, monkeypatch):
+    def read(at, *paths):
+        clock.set(at)
+        for path in paths:
+            with_web(lambda web, path=path: sec.archived(web, path, bytes, keep=True))
+
+    cache_folder().mkdir()
+    clock, sec = Clock(monkeypatch, "2024-01-01"), EdgarFeed(**edgar.params).sec
+    edgar.files |= {"/used": "a", "/unused": "b", "/new": "c"}
+    read("2024-01-01", "/used", "/unused")
+    read("2024-06-01", "/used")
+    read("2024-08-01", "/new", "/used", "/unused")
+    assert [request.path for request in edgar.requests] == ["/used", "/unused", "/new", "/unused"]
 
 
 def test_what_the_feed_missed_comes_with_the_index_even_if_that_is_late(edgar):
