@@ -1,13 +1,16 @@
 """When markets are open. Calendars drive timers and staleness; the data decides whether there was a price."""
 
 from abc import ABC, abstractmethod
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
-from tidewheel.daemon.core.times import DAY, HOUR, in_new_york, new_york_time
+from tidewheel.daemon.core.times import DAY, HOUR, in_new_york, new_york_time, to_time
 
 ROLLOVER_HOUR = 17  # in New York: where one FX day ends, financing is charged and equity is recorded
 _ONE_DAY = timedelta(days=1)
+_LONDON = ZoneInfo("Europe/London")
+_FX_HOLIDAYS = {(12, 25), (1, 1)}  # month and day
 
 
 class Calendar(ABC):
@@ -18,6 +21,11 @@ class Calendar(ABC):
 
     def __reduce__(self) -> str:
         return self.name  # another process has its own copy, so the sessions need not be sent
+
+    @property
+    def liquid(self) -> "Calendar":
+        """The part of its hours in which every source has prices, so that silence is a fault."""
+        return self
 
     @abstractmethod
     def is_session(self, day: date) -> bool: ...
@@ -72,11 +80,29 @@ class Calendar(ABC):
 class FxCalendar(Calendar):
     """Five days of 24 hours, from Sunday 17:00 to Friday 17:00 in New York."""
 
+    @property
+    def liquid(self) -> Calendar:
+        return LIQUID_FX
+
     def is_session(self, day: date) -> bool:
         return day.weekday() < 5
 
     def hours(self, day: date) -> tuple[int, int]:
         return new_york_time(day - _ONE_DAY, ROLLOVER_HOUR), new_york_time(day, ROLLOVER_HOUR)
+
+
+class LiquidFxCalendar(FxCalendar):
+    """FX without Christmas and New Year, and opening at midnight in London after those and after a weekend."""
+
+    def is_session(self, day: date) -> bool:
+        holiday = day - _ONE_DAY if day.weekday() == 0 else day  # one on a Sunday is kept on the Monday
+        return super().is_session(day) and {(day.month, day.day), (holiday.month, holiday.day)}.isdisjoint(_FX_HOLIDAYS)
+
+    def hours(self, day: date) -> tuple[int, int]:
+        opens, closes = super().hours(day)
+        if not self.is_session(day - _ONE_DAY):
+            opens = to_time(datetime(day.year, day.month, day.day, tzinfo=_LONDON))
+        return opens, closes
 
 
 class NyseCalendar(Calendar):
@@ -101,6 +127,7 @@ class NyseCalendar(Calendar):
 
 
 FX = FxCalendar("FX")
+LIQUID_FX = LiquidFxCalendar("LIQUID_FX")
 NYSE = NyseCalendar("NYSE")
 
 
