@@ -83,7 +83,7 @@ class Security:
         """Whether it has had no bar for two bar lengths of open market."""
         if now - self.last_bar_end <= _STALE_AFTER_BARS * self.bar_length or not self.bar_length:
             return False
-        return now > self.instrument.calendar.after_bars(self.last_bar_end, self.bar_length, _STALE_AFTER_BARS)
+        return now > self.instrument.calendar.liquid.after_bars(self.last_bar_end, self.bar_length, _STALE_AFTER_BARS)
 
     def is_open(self, time: int) -> bool:
         """Whether its orders work at this time. A stock's do only in the regular session."""
