@@ -35,6 +35,7 @@ class Member(msgspec.Struct, frozen=True):
     cik: int | None = None
     start: int = 0
     end: int = FOREVER
+    renamed_to: str = ""  # the ticker under which it stays a member from `end` on
 
 
 class DataRequest(msgspec.Struct, frozen=True):

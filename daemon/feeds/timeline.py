@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from tidewheel.daemon.core.events import Bar, Bars, Event, Membership, Message, Opening, in_order, side_by_side
+from tidewheel.daemon.core.events import Bar, Bars, Event, Membership, Message, Opening, Rename, in_order, side_by_side
 from tidewheel.daemon.core.feed import Member, Recording
 from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.core.times import DAY, FOREVER
@@ -44,17 +44,19 @@ class Timeline:
         return _merge(streams)
 
 
-def membership_events(universe: Iterable[Member]) -> list[Membership]:
-    """Joining and leaving. Spells that touch or overlap count as one."""
-    events: list[Membership] = []
+def membership_events(universe: Sequence[Member]) -> list[Event]:
+    """Joining, leaving and changing ticker. Spells that touch or overlap count as one."""
+    events: list[Event] = [Rename(each.end, each.symbol, each.renamed_to) for each in universe if each.renamed_to]
+    continued = {(each.renamed_to, each.end) for each in universe if each.renamed_to}
     for symbol, spells in groupby(sorted(universe, key=attrgetter("symbol", "start")), attrgetter("symbol")):
         end = None
         for spell in spells:
             if end is None or spell.start > end:
                 if end is not None:
                     events.append(Membership(end, symbol, False))
-                events.append(Membership(spell.start, symbol, True))
-            end = max(end or 0, spell.end)
+                if (symbol, spell.start) not in continued:
+                    events.append(Membership(spell.start, symbol, True))
+            end = None if spell.renamed_to else max(end or 0, spell.end)
         if end is not None and end < FOREVER:
             events.append(Membership(end, symbol, False))
     return sorted(events, key=in_order)
