@@ -12,6 +12,7 @@ from tidewheel.daemon.core.events import Action, Bars, Event, in_order
 from tidewheel.daemon.core.feed import DataRequest, Feed, RecordedFeed, Recording
 from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.feeds.health import FeedMonitor
+from tidewheel.daemon.feeds.missing_sessions import GRACE, note_missing_sessions
 from tidewheel.daemon.feeds.plan import FeedPlan, Group
 from tidewheel.daemon.feeds.sequencer import is_long_past
 from tidewheel.daemon.feeds.supervision import Stream, fill_all, read_recorded
@@ -66,8 +67,11 @@ class Backfill:
         for source in totals:
             since = {stream.name: stream.cursor for stream in cursors if stream.source is source}
             recording = await asyncio.to_thread(source.cache.recording, since)
-            source.monitor.note(recording.notes)
+            missing = note_missing_sessions(recording.bars, self._plan.instruments, until=self.until - GRACE)
+            source.monitor.note([*recording.notes, *missing])
             self._add(source.monitor, recording, iter(recording.events))
+            resumed = {each.name: each.cursor for each in cursors if each.source is source and not each.new}
+            self._recordings.append(Recording(await asyncio.to_thread(source.cache.late_bars, resumed)))
         for stream, cursor in cursors.items():
             stream.cursor = self.cursors[stream.key] = cursor
             stream.new = False

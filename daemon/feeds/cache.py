@@ -9,10 +9,12 @@ import msgspec
 import numpy as np
 
 from tidewheel.daemon.core.errors import InputError, some
-from tidewheel.daemon.core.events import ALL_FIELDS, FIELDS, RANK, Bar, Event, bar_values, fields_of
+from tidewheel.daemon.core.events import ALL_FIELDS, FIELDS, RANK, Action, Bar, Event, bar_values, fields_of
 from tidewheel.daemon.core.feed import DataRequest, Member, Page, PolledFeed, Recording, cache_folder
 from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.core.times import FOREVER, to_datetime
+from tidewheel.daemon.feeds.members import carry_over
+from tidewheel.daemon.feeds.missing_sessions import note_missing_sessions
 from tidewheel.daemon.ledger.codec import Damaged
 from tidewheel.daemon.ledger.codec.events import event_codec
 
@@ -21,6 +23,7 @@ _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS spans (stream TEXT, since INTEGER, until INTEGER, PRIMARY KEY (stream, since));
+-- `last` is the end of a page's last bar; for bars that came late, it is the cursor by which they came.
 CREATE TABLE IF NOT EXISTS bars (stream TEXT, last INTEGER, packed BLOB);
 CREATE INDEX IF NOT EXISTS bars_by_stream ON bars (stream, last);
 -- The spreads at the high and low of each bar of a page that has them. `page` is a rowid of `bars`.
@@ -73,7 +76,7 @@ class Cache:
 
     def spans(self, stream: str) -> list[tuple[int, int]]:
         with self._open() as db:
-            return db.execute("SELECT since, until FROM spans WHERE stream = ? ORDER BY since", [stream]).fetchall()
+            return _spans(db, stream)
 
     def missing(self, stream: str, since: int, until: int) -> list[tuple[int, int]]:
         """The parts of a span that have not been fetched, oldest first."""
@@ -84,27 +87,36 @@ class Cache:
             since = max(since, last)
         return gaps
 
-    def add(self, stream: str, since: int, page: Page) -> None:
-        """Store a page that was fetched from `since`."""
-        bars = [bar for bar in page.events if isinstance(bar, Bar)]
-        events = [
-            (stream, event.key, event.known_at, RANK[type(event)], page.cursor, event_codec.encode(event))
-            for event in page.events
-            if event.key
-        ]
+    def add(self, stream: str, since: int, page: Page) -> Page:
+        """Store a page that was fetched from `since`, and return it without the overlap that is of no use."""
         with self._open() as db:
             db.execute("BEGIN IMMEDIATE")
-            if bars:
-                _add_bars(db, stream, bars)
+            page = msgspec.structs.replace(page, events=_without_overlap(db, stream, since, page.events))
+            bars = [bar for bar in page.events if isinstance(bar, Bar)]
+            if late := [bar for bar in bars if bar.known_at <= since]:
+                _add_bars(db, stream, late, max(page.cursor, since + 1))
+            if new := [bar for bar in bars if bar.known_at > since]:
+                _add_bars(db, stream, new, new[-1].known_at)
+            events = [
+                (stream, event.key, event.known_at, RANK[type(event)], page.cursor, event_codec.encode(event))
+                for event in page.events
+                if event.key
+            ]
             db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", events)
             db.executemany("INSERT OR IGNORE INTO notes VALUES (?, ?)", [(stream, note) for note in page.notes])
             if page.universe:
-                members = _carried_over(_members(db, stream), page.universe, page.cursor)
+                members = carry_over(_members(db, stream), page.universe, page.cursor)
                 db.execute("REPLACE INTO members VALUES (?, ?)", [stream, msgspec.msgpack.encode(members)])
             touching = "FROM spans WHERE stream = ? AND until >= ? AND since <= ?", [stream, since, page.cursor]
             edges = [since, page.cursor, *sum(db.execute(f"SELECT since, until {touching[0]}", touching[1]), ())]
             db.execute(f"DELETE {touching[0]}", touching[1])
             db.execute("INSERT INTO spans VALUES (?, ?, ?)", [stream, min(edges), max(edges)])
+        return page
+
+    def late_bars(self, since: dict[str, int]) -> list[BarTable]:
+        """The bars that had ended by their stream's own time, but were filled in only after it."""
+        with self._open() as db:
+            return [table for stream, time in since.items() for table in _bars(db, stream, time, 0, time)]
 
     def recording(self, since: dict[str, int], until: int = FOREVER) -> Recording:
         """What each of these streams has sent since its own time."""
@@ -113,7 +125,7 @@ class Cache:
         universe: list[Member] = []
         with self._open() as db:
             for stream, start in since.items():
-                tables += _bars(db, stream, start, until)
+                tables += _bars(db, stream, start, start, until)
                 notes += [note for (note,) in db.execute("SELECT note FROM notes WHERE stream = ?", [stream])]
                 universe += _members(db, stream)
         return Recording(tables, _Events(self, since, until), universe, list(dict.fromkeys(notes)))
@@ -132,17 +144,38 @@ class _Events(msgspec.Struct, frozen=True):
                 yield event_codec.decode(packed)
 
 
-def _add_bars(db: sqlite3.Connection, stream: str, bars: Sequence[Bar]) -> None:
+def _spans(db: sqlite3.Connection, stream: str) -> list[tuple[int, int]]:
+    return db.execute("SELECT since, until FROM spans WHERE stream = ? ORDER BY since", [stream]).fetchall()
+
+
+def _without_overlap(db: sqlite3.Connection, stream: str, since: int, events: Sequence[Event]) -> list[Event]:
+    """Of the bars and actions from before `since`, keep those that an earlier fetch may have missed."""
+    early = [event.known_at for event in events if isinstance(event, Bar | Action) and event.known_at <= since]
+    if not early:
+        return list(events)
+    spans, before = _spans(db, stream), min(early) - 1
+    cached = {end for table in _bars(db, stream, before, before, since) for end in table.end.tolist()}
+
+    def is_wanted(event: Event) -> bool:
+        if event.known_at > since or not isinstance(event, Bar | Action):
+            return True
+        was_asked_for = any(first < event.known_at <= last for first, last in spans)
+        return was_asked_for and not (isinstance(event, Bar) and event.known_at in cached)
+
+    return list(filter(is_wanted, events))
+
+
+def _add_bars(db: sqlite3.Connection, stream: str, bars: Sequence[Bar], last: int) -> None:
     rows = np.array([(bar.known_at, bar.start, bar.length, bar_values(bar)) for bar in bars], _BAR)
-    page = db.execute("INSERT INTO bars VALUES (?, ?, ?)", [stream, bars[-1].known_at, rows.tobytes()]).lastrowid
+    page = db.execute("INSERT INTO bars VALUES (?, ?, ?)", [stream, last, rows.tobytes()]).lastrowid
     if fields_of(bars) == ALL_FIELDS:
         spreads = np.array([(bar.high_spread, bar.low_spread) for bar in bars], "<f8")
         db.execute("REPLACE INTO extreme_spreads VALUES (?, ?)", [page, spreads.tobytes()])
 
 
-def _bars(db: sqlite3.Connection, stream: str, since: int, until: int) -> list[BarTable]:
-    """A table of the stream's bars that ended in this span, if there are any."""
-    pages = db.execute(_PAGES, [stream, since]).fetchall()
+def _bars(db: sqlite3.Connection, stream: str, cursor: int, since: int, until: int) -> list[BarTable]:
+    """A table of the stream's bars that came after `cursor` and ended in this span, if there are any."""
+    pages = db.execute(_PAGES, [stream, cursor]).fetchall()
     rows = np.frombuffer(b"".join(packed for packed, _ in pages), _BAR)
     wanted = (rows["end"] > since) & (rows["end"] <= until)
     if not len(rows := rows[wanted]):
@@ -159,22 +192,6 @@ def _bars(db: sqlite3.Connection, stream: str, since: int, until: int) -> list[B
 def _members(db: sqlite3.Connection, stream: str) -> list[Member]:
     row = db.execute("SELECT packed FROM members WHERE stream = ?", [stream]).fetchone()
     return msgspec.msgpack.decode(row[0], type=list[Member]) if row else []
-
-
-def _carried_over(known: Sequence[Member], listed: Sequence[Member], time: int) -> list[Member]:
-    """Update the known members from today's list. That has no past, so each change is dated when it is first seen."""
-    if not known:
-        return list(listed)
-    today = {member.symbol: member for member in listed if member.end > time}
-    members = []
-    for member in known:
-        if member.end > time:
-            stays = today.pop(member.symbol, None)
-            member = Member(
-                member.symbol, stays.cik if stays else member.cik, member.start, stays.end if stays else time
-            )
-        members.append(member)
-    return members + [msgspec.structs.replace(member, start=max(member.start, time)) for member in today.values()]
 
 
 def read(name: str, feed: PolledFeed, wanted: DataRequest) -> Recording:
@@ -199,6 +216,7 @@ def read(name: str, feed: PolledFeed, wanted: DataRequest) -> Recording:
     if holes := {stream: found[0][1] for stream, found in spans.items() if len(found) > 1}:
         first = to_datetime(min(holes.values())).date()
         notes.append(f"the cache has a gap for {some(holes)}; fill it with `tidewheel fetch CONFIG --from {first}`")
+    notes += note_missing_sessions((each for each in recording.bars if each.symbols[0] not in holes), feed.instruments)
 
     digest = hashlib.sha256(msgspec.msgpack.encode([spans, recording.universe]))
     for table in recording.bars:

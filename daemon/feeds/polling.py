@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from tidewheel.daemon.core.errors import Unavailable
 from tidewheel.daemon.core.events import Event
 from tidewheel.daemon.core.feed import DataRequest, PushedFeed
-from tidewheel.daemon.core.times import SECOND, Clock
+from tidewheel.daemon.core.times import DAY, SECOND, Clock
 from tidewheel.daemon.feeds.health import FeedMonitor, error_text
+from tidewheel.daemon.feeds.missing_sessions import GRACE, note_missing_sessions
 from tidewheel.daemon.feeds.sequencer import Receipt
 from tidewheel.daemon.feeds.supervision import (
     Retrier,
@@ -24,6 +25,7 @@ from tidewheel.daemon.feeds.supervision import (
 
 _SLOWEST_QUOTE = 30  # times the first interval
 _MOST_AT_ONCE = 2000  # pushed messages that share a commit
+_LONGEST_GAP = 30 * DAY  # how far back to look for the bar before a missing session
 
 
 class Accept(Protocol):
@@ -43,17 +45,26 @@ async def poll(
     source, clock = stream.source, stream.source.monitor.clock
 
     async def attempt() -> int:
-        until = clock.now()
-        async for page in source.pages(stream.name, replace(wanted(), since=stream.cursor, until=until)):
+        since, until = stream.cursor, clock.now()
+        async for page in source.pages(stream.name, replace(wanted(), since=since, until=until)):
             moved = page.cursor != stream.cursor
             if page.events or moved:
                 accept(page.events, Receipt(source.monitor, cursor=(stream.name, page.cursor)))
             stream.cursor = page.cursor
+        await _report_missing(stream, since - GRACE, stream.cursor - GRACE)
         return until
 
     while True:
         await sleep_until(asked and _next_poll(stream, asked, last_bars.get(stream.name)), clock)
         asked = await source.retrier.until_done(stream.name, attempt)
+
+
+async def _report_missing(stream: Stream, since: int, until: int) -> None:
+    """Note the sessions that closed in this span, and of which there is still no bar."""
+    source, instruments = stream.source, stream.source.feed.instruments
+    if bar_length(source.feed, stream.name) and instruments[stream.name].calendar.next_close(since) <= until:
+        recording = await asyncio.to_thread(source.cache.recording, {stream.name: since - _LONGEST_GAP})
+        source.monitor.note(note_missing_sessions(recording.bars, instruments, since, until))
 
 
 def _next_poll(stream: Stream, asked: int, last_bar: int | None) -> int:

@@ -52,11 +52,15 @@ class UniverseTracker:
         return all(lists)
 
     def changes(self, until: int) -> list[Event]:
-        """The joinings and leavings that have come to pass, and have not been asked for before."""
+        """The joinings, leavings and renames that have come to pass, and have not been asked for before."""
         due = (event for event in membership_events(self.members) if event.known_at <= until)
         events: list[Event] = [event for event in due if event.key not in self._told]
         self._told.update(event.key for event in events)
         return events
+
+    def former_ticker(self, symbol: str) -> str:
+        """The ticker from which a member was last renamed to this one; empty if it never was."""
+        return next((member.symbol for member in reversed(self.members) if member.renamed_to == symbol), "")
 
     def note_unserved(self, priced: Container[str], monitors: Mapping[str, FeedMonitor]) -> None:
         members = [member for member in self.members if member.start <= self._clock.now() < member.end]

@@ -1,13 +1,18 @@
 import pytest
+from msgspec.structs import astuple
 
 from tests.support.feeds import Clock, Running, needs
+from tests.support.filings import LocalEdgar, submission
 from tests.support.http import OUTAGE_PAGE, Server, pages
 from tests.support.outside import shared
+from tidewheel.adapters.edgar import EdgarFeed
 from tidewheel.adapters.sp500 import Sp500Feed
 from tidewheel.daemon.core.errors import Unavailable
-from tidewheel.daemon.core.events import Membership
+from tidewheel.daemon.core.events import Membership, Rename
 from tidewheel.daemon.core.feed import BarFeed, DataRequest, Page
-from tidewheel.daemon.core.times import DAY, iso
+from tidewheel.daemon.core.times import DAY, iso, to_time
+from tidewheel.daemon.feeds import cache
+from tidewheel.daemon.feeds.timeline import Timeline
 
 
 class NoPrices(BarFeed):
@@ -54,3 +59,47 @@ def test_changes_to_the_list_are_dated_when_seen_and_a_new_member_is_fetched(mon
     changes = [(each.symbol, each.member, iso(each.known_at)[:13]) for each in run.events(Membership)[499:]]
     assert changes == [("S1", False, "2024-03-05T10"), ("S500", True, "2024-03-05T10")]
     assert run.events(Membership)[-1].known_at <= clock()
+
+
+def follow(monkeypatch, before, after):
+    """The changes that a daemon delivers, and the cache's recording, as a list's last rows go from one to the other."""
+    clock = Clock(monkeypatch, "2024-03-04T12:00")
+    with Server() as server:
+        feed = Sp500Feed(url=server.url + "/")
+        for day, rows in ((4, before), (5, after)):
+            clock.set(f"2024-03-0{day}T12:00")
+            server.routes["/"] = listing(range(1, 460)) + "".join(f"{name},2001-02-03,{cik}\n" for name, cik in rows)
+            with Running({"index": feed, "prices": NoPrices()}, {"a": needs(asset_class="stock")}) as run:
+                run.until(lambda run=run: run.ready)
+    recording, live = cache.read("index", feed, DataRequest()), run.events(Membership, Rename)
+    assert list(Timeline([recording]).other_events()) == live, "a replay has what the daemon had"
+    return [astuple(each)[1:] for each in live if each.known_at > clock() - DAY], recording
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "changes"),
+    [
+        ([("FB", 900)], [("META", 900)], [("FB", "META")]),
+        ([("AA", 900), ("AB", 900)], [("AA", 900), ("AC", 900)], [("AB", "AC")]),
+        ([("AA", 900), ("AB", 900)], [("AA", 900)], [("AB", False)]),
+        ([("AA", 900), ("AB", 900)], [("AC", 900)], [("AA", False), ("AB", False), ("AC", True)]),
+        ([("IR", 900)], [("TT", 900), ("IR", 901)], [("IR", "TT"), ("IR", True)]),
+        ([("GDI", 901), ("IR", 900)], [("TT", 900), ("IR", 901)], [("IR", "TT"), ("GDI", "IR")]),
+        ([("AA", "")], [("AB", "")], [("AA", False), ("AB", True)]),
+    ],
+)
+def test_a_new_ticker_under_the_same_cik_is_a_rename(monkeypatch, before, after, changes):
+    assert follow(monkeypatch, before, after)[0] == changes
+
+
+def test_a_member_with_a_new_cik_stays_and_keeps_its_earlier_filings(monkeypatch):
+    changes, recording = follow(monkeypatch, [("ACME", 977)], [("ACME", 978)])
+    assert changes == []
+    with LocalEdgar() as edgar:
+        edgar.accept(submission(number=1, accepted="2024-03-04 18:00:00", cik=977))
+        edgar.accept(submission(number=2, accepted="2024-03-05 18:00:00", cik=978))
+        feed = EdgarFeed.create({"kind": "filings", **edgar.params})
+        wanted = DataRequest((), recording.universe, to_time("2024-03-04T05:00"), to_time("2024-03-06T01:00"))
+        edgar.clock = lambda: wanted.until
+        [page] = pages(feed, feed.streams(wanted)[0], wanted)
+    assert [(each.symbol, each.issuer_cik) for each in page.events] == [("ACME", 977), ("ACME", 978)]
