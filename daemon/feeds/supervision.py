@@ -125,7 +125,7 @@ class SupervisedFeed:
                 if page is None:
                     return
                 page = self._cleaned(page, since, wanted.until)
-                await asyncio.to_thread(self.cache.add, stream, since, page)
+                page = await asyncio.to_thread(self.cache.add, stream, since, page)
                 self.monitor.note(page.notes)
                 yield page
                 since = page.cursor
@@ -142,8 +142,10 @@ class SupervisedFeed:
                     cursor = min(cursor, event.known_at - SECOND)
             elif event.known_at > until:  # still forming when we asked, so it must be asked for again
                 cursor = min(cursor, event.start, until)
-            elif event.known_at <= since or event.start < last_end or not _on_the_grid(event):
+            elif event.start < last_end or not _on_the_grid(event):
                 continue
+            elif event.known_at <= since:  # the cache keeps it only if it fills a hole
+                events += [event] if _has_possible_prices(event) else []
             elif is_credible(event, self.monitor):
                 events.append(event)
                 last_end = event.known_at
