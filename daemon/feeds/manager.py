@@ -212,6 +212,9 @@ class FeedManager:
                 self._followed.add(key)
                 source, name = self._sources[key[0]], key[1]
                 since = max(0, present - self._plan.history_span(group, bar_length(source.feed, name)))
+                if (former := self._universe.former_ticker(name)) in self._sequencer.last_bars:
+                    # The ledger has its past under the old ticker, and must not get it again.
+                    since = self._sequencer.last_bars.setdefault(name, self._sequencer.last_bars[former])
                 essential, new = group.names(name) or not group.subscriptions, key not in self._cursors
                 streams.append(Stream(source, name, self._cursors.get(key, since), essential, new))
         return streams
