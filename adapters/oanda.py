@@ -17,6 +17,7 @@ from tidewheel.daemon.core.times import duration, iso, to_time
 
 _LIMIT = RateLimit("oanda", 20)
 _PAGE = 5000  # candles: the most that OANDA gives
+_REVISION = 2  # of how candles become bars; a new one starts a new cache
 _GRANULARITIES = {"5s": "S5", "1m": "M1", "5m": "M5", "15m": "M15", "30m": "M30", "1h": "H1", "4h": "H4", "1d": "D"}
 
 
@@ -67,20 +68,21 @@ class OandaFeed(BarFeed):
             )
 
     def identity(self) -> object:
-        return self.url, self.interval
+        return self.url, self.interval, _REVISION
 
     def bar_length(self, symbol: str) -> int:
         return duration(self.interval)
 
     async def fetch(self, stream: str, wanted: DataRequest, web: Web) -> AsyncIterator[Page]:
-        since, length = wanted.since, self.bar_length(stream)
+        since, length, calendar = wanted.since, self.bar_length(stream), self.instruments[stream].calendar
         while since < wanted.until:
             query = {"granularity": _GRANULARITIES[self.interval], "from": iso(since), "count": str(_PAGE)}
             candles = await self._candles(stream, query, web)
             bars = [candle.bar(stream, length) for candle in candles if candle.complete]
             bars = [bar for bar in bars if since < bar.known_at <= wanted.until]
             since = bars[-1].known_at if bars else since
-            yield Page(bars, since)
+            # A late tick can make a candle after Friday's close.
+            yield Page([bar for bar in bars if calendar.is_open(bar.start)], since)
             if len(candles) < _PAGE or not bars:
                 return
 
@@ -88,7 +90,8 @@ class OandaFeed(BarFeed):
         # The newest five-second candle needs no account number. Its start is the earliest that its close can be from.
         candles = await self._candles(symbol, {"granularity": "S5", "count": "1"}, web)
         bars = [candle.bar(symbol, 0) for candle in candles[-1:]]
-        return [Quote(now, symbol, bar.start, bar.close, bar.close_spread) for bar in bars]
+        opens, _ = self.instruments[symbol].calendar.session_at(now)
+        return [Quote(now, symbol, bar.start, bar.close, bar.close_spread) for bar in bars if bar.start >= opens]
 
     async def _candles(self, symbol: str, query: dict[str, str], web: Web) -> list[_Candle]:
         reply = await web.get(

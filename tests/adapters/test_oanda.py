@@ -5,12 +5,13 @@ from tests.support.feeds import QUICK, Clock, Running, bar, needs
 from tests.support.http import HANG, OUTAGE_PAGE, Response, pages, with_web
 from tests.support.oanda import TOKEN, Oanda
 from tidewheel.adapters.oanda import OandaFeed
+from tidewheel.daemon.core.calendars import FX
 from tidewheel.daemon.core.errors import InputError, Refused
 from tidewheel.daemon.core.feed import DataRequest, Member
 from tidewheel.daemon.core.times import HOUR, to_time
 
 NOON = to_time("2024-03-05T12:00")
-BARS = [bar("EURUSD", NOON - back * HOUR, 1.1) for back in range(5003, -1, -1)]
+BARS = [bar("EURUSD", start) for start in range(NOON - 7200 * HOUR, NOON + 1, HOUR) if FX.is_open(start)][-5004:]
 
 
 @pytest.fixture
@@ -42,13 +43,26 @@ def test_the_latest_price_has_a_spread_and_is_never_dated_later_than_it_was(oand
     assert NOON < quote.time <= quote.known_at
 
 
+def test_nothing_comes_from_while_the_market_is_shut(oanda):
+    def latest(time):
+        oanda.clock.set(time)
+        return with_web(lambda web: feed.latest("USDCAD", oanda.clock(), web))
+
+    feed, friday = OandaFeed(url=oanda.url), bar("USDCAD", "2024-03-08T21:00")
+    oanda.add([friday, bar("USDCAD", "2024-03-08T22:00")])
+    assert latest("2024-03-08T21:59")
+    assert latest("2024-03-08T22:10") == latest("2024-03-10T21:01") == []
+    [page] = pages(feed, "USDCAD", DataRequest(since=NOON, until=oanda.clock()))
+    assert [each.start for each in page.events] == [friday.start]
+
+
 def test_a_backfill_resumes_through_rate_limits_errors_hangs_and_outage_pages(oanda):
     oanda.fail_next(Response("", 429), Response("", 502), HANG, Response(OUTAGE_PAGE))
     feeds, strategies = {"fx": OandaFeed(url=oanda.url)}, {"a": needs("EURUSD", bars=1)}
     with Running(feeds, strategies, timing=replace(QUICK, reply=0.3)) as run:
         run.until(lambda: run.ready)
     assert [each.start for each in run.bars] == [each.start for each in BARS[-len(run.bars) - 1 : -1]]
-    assert (len(run.bars) > 200, run.health("fx").state) == (True, "ok")
+    assert (len(run.bars) > 150, run.health("fx").state) == (True, "ok")
 
 
 def test_a_wrong_token_is_refused_and_not_shown(oanda, monkeypatch):

@@ -1,18 +1,24 @@
+import csv
 import gzip
 from datetime import date
 
 import pytest
 from msgspec.structs import astuple
 
-from tests.support.feeds import Clock, bar
+from tests.support.feeds import QUICK, Clock, Running, bar, needs
 from tests.support.http import DROP, OUTAGE_PAGE, Response, pages, with_web
-from tests.support.yahoo import Yahoo
-from tidewheel.adapters.yahoo import MAX_REPLY, YahooFeed
-from tidewheel.daemon.core.calendars import NYSE
+from tests.support.outside import shared
+from tests.support.yahoo import CRUMB, UNAUTHORIZED, Yahoo
+from tidewheel.adapters.yahoo import YahooFeed
+from tidewheel.adapters.yahoo.client import MAX_REPLY
+from tidewheel.daemon.core.calendars import FX, NYSE
 from tidewheel.daemon.core.errors import Refused, Unavailable
 from tidewheel.daemon.core.events import Bar, Dividend, Opening, Quote, Split
 from tidewheel.daemon.core.feed import DataRequest, Member
-from tidewheel.daemon.core.times import DAY, HOUR, iso, new_york_time, to_time
+from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, MINUTE, iso, new_york_time, to_time
+from tidewheel.daemon.feeds import cache
+from tidewheel.daemon.feeds.health import FeedMonitor
+from tidewheel.daemon.feeds.supervision import SupervisedFeed
 
 
 def daily(day, price, symbol="BRK.B"):
@@ -25,6 +31,7 @@ def midnight(day):
 
 
 BARS = [daily(25, 600.25), daily(26, 604.5), daily(27, 151.25), daily(29, 150.75)]
+LAST_DAY = date(2024, 9, 27)  # of the real rows
 ACTIONS = [Dividend(midnight(26), "BRK.B", 1.0), Split(midnight(27), "BRK.B", 4), Dividend(midnight(27), "BRK.B", 0.5)]
 
 
@@ -32,9 +39,8 @@ ACTIONS = [Dividend(midnight(26), "BRK.B", 1.0), Split(midnight(27), "BRK.B", 4)
 def clock(monkeypatch):
     from yfinance.data import YfData
 
-    monkeypatch.setattr(
-        YfData, "cache_get", YfData.get
-    )  # by its own clock these days are over, so it would keep replies
+    # By its own clock these days are over, so it would keep replies.
+    monkeypatch.setattr(YfData, "cache_get", YfData.get)
     return Clock(monkeypatch, "2024-11-30T12:00")
 
 
@@ -52,6 +58,11 @@ def fetch(server, symbol="BRK.B", since="2024-11-01", until=None, **params):
     wanted = DataRequest(since=to_time(since), until=to_time(until) if until else server.clock())
     [page] = pages(feed(server, **params), symbol, wanted)
     return page
+
+
+def latest(server, time, symbol="BRK.B"):
+    server.clock.set(time)
+    return with_web(lambda web: feed(server).latest(symbol, server.clock(), web))
 
 
 def test_prices_and_dividends_are_as_they_traded_before_a_split(yahoo):
@@ -85,16 +96,138 @@ def test_fx_is_hourly_with_no_volume_and_no_forming_bar(yahoo, clock):
     assert "728 days" in page.notes[0]
 
 
-def test_a_waiting_order_gets_todays_split_then_its_open_then_a_quote(yahoo, clock):
-    def latest(time):
-        clock.set(time)
-        return with_web(lambda web: feed(yahoo).latest("BRK.B", clock(), web))
-
-    split, dividend, opening, quote = latest("2024-11-27T14:31")
+def test_a_waiting_order_gets_todays_split_then_its_open_then_a_quote(yahoo):
+    yahoo.dividend_delay = 0
+    split, dividend, opening, quote = latest(yahoo, "2024-11-27T14:31")
     assert [split, dividend] == ACTIONS[1:]
     assert (type(opening), opening.start, opening.values[0, 0]) == (Opening, BARS[2].start, 151.25)
     assert (type(quote), quote.mid, iso(quote.time)[:16]) == (Quote, 151.25, "2024-11-27T14:31")
-    assert not latest("2024-12-02T14:31"), "Friday's row is not Monday's open"
+    assert not latest(yahoo, "2024-12-02T14:31"), "Friday's row is not Monday's open"
+
+
+def test_the_open_is_todays_first_minutes_or_else_there_is_only_a_quote(yahoo):
+    assert not latest(yahoo, "2024-11-26T14:30:20"), "a quote would take the fill that belongs to the open"
+    assert latest(yahoo, "2024-11-26T14:31:05")[-2].values[0, 0] == 604.5
+    yahoo.null_until["BRK.B", BARS[1].start] = midnight(27)
+    assert [(type(each), each.mid) for each in latest(yahoo, "2024-11-26T14:31:05")] == [(Quote, 604.5)]
+
+
+def test_fx_has_no_bar_and_no_quote_from_while_the_market_is_shut(yahoo, clock):
+    yahoo.add(bar("AUDCAD", start) for start in range(to_time("2024-11-22T20:00"), to_time("2024-11-26"), HOUR))
+    assert latest(yahoo, "2024-11-22T21:59", "AUDCAD")
+    for time in ("2024-11-22T22:10", "2024-11-23T12:00", "2024-11-24T22:30"):
+        assert not latest(yahoo, time, "AUDCAD")
+    assert latest(yahoo, "2024-11-25T00:01", "AUDCAD")
+    clock.set("2024-11-25T01:01")
+    assert [iso(each.start)[8:13] for each in fetch(yahoo, "AUDCAD").events] == ["22T20", "22T21", "25T00"]
+
+
+def test_daily_fx_is_built_from_the_hours_of_new_yorks_day(yahoo, clock):
+    first = to_time("2024-11-25T22:00")
+    yahoo.add(bar("AUDCAD", first + hour * HOUR, 1 + hour / 1000) for hour in range(60))
+    clock.set("2024-11-28T09:00")
+    days = fetch(yahoo, "AUDCAD", interval="1d").events
+    assert [astuple(each)[:8] for each in days] == [
+        (first + DAY, "AUDCAD", first, DAY, 1.0, 1.023, 1.0, 1.023),
+        (first + 2 * DAY, "AUDCAD", first + DAY, DAY, 1.024, 1.047, 1.024, 1.047),
+    ]
+    yahoo.null_until["AUDCAD", first + 47 * HOUR] = first + 3 * DAY
+    assert len(fetch(yahoo, "AUDCAD", interval="1d").events) == 1, "a day waits for the hour that holds its close"
+
+
+def test_yahoos_real_hours_give_each_fx_day_its_true_close(yahoo):
+    yahoo.add_recorded("GBPUSD", path := shared("data/fx/yahoo_GBPUSD_1h_2023-2024.csv.gz"))
+    with gzip.open(path, "rt") as file:
+        closes = {to_time(row["Datetime"]) + HOUR: float(row["Close"]) for row in csv.DictReader(file)}
+    days = fetch(yahoo, "GBPUSD", since="2023-01-01", interval="1d").events
+    assert [(each.start, each.known_at) for each in days] == [*map(FX.hours, FX.sessions(date(2023, 1, 2), LAST_DAY))]
+    assert [each.close for each in days] == pytest.approx([closes[each.known_at] for each in days])
+
+
+def test_half_hours_are_built_from_quarters(yahoo):
+    opens = BARS[0].start
+    yahoo.add(bar("AAA", opens + step * 15 * MINUTE, 10 + step, 15 * MINUTE) for step in range(4))
+    found = [(each.start, each.open, each.close) for each in fetch(yahoo, "AAA", interval="30m").events]
+    assert found == [(opens, 10, 11), (opens + 30 * MINUTE, 12, 13)]
+
+
+def test_daily_fx_is_refused_beyond_the_reach_of_hourly_bars(yahoo):
+    with pytest.raises(Refused, match=r"built from hourly bars.*Start on 2022-12-04 or later"):
+        fetch(yahoo, "AUDCAD", since="2020-01-01", interval="1d")
+
+
+# Each closes at 100 more than its date.
+NOVEMBER = [daily(day, 99 + day, "AAA") for day in (8, 11, 12, 13, 14, 15, 18, 19, 20)]
+MISSING = "sessions with no bar: AAA on 2024-11-12"
+
+
+def test_a_row_filled_in_later_and_a_dividend_listed_late_come_once_after_a_restart(yahoo, clock):
+    def replay():
+        return cache.read("prices", feed(yahoo), DataRequest(("AAA",)))
+
+    def run_at(day):
+        clock.set(f"2024-11-{day}T22:00")
+        with Running({"prices": feed(yahoo)}, {"a": needs("AAA")}, **restart) as run:
+            run.until(lambda: run.ready)
+        restart.update(run.restart)
+        return [each.close - 100 for each in run.bars], run.events(Dividend)
+
+    dividend, restart = Dividend(midnight(13), "AAA", 1), {}
+    yahoo.add([*NOVEMBER, dividend])
+    yahoo.dividend_delay = 4 * DAY
+
+    assert run_at(14) == ([8, 11, 13, 14], [])
+    assert MISSING in replay().notes
+    assert run_at(18) == ([12, 15, 18], [dividend])
+    assert run_at(19)[0] == [19]
+    assert sorted(replay().bars[0].end.tolist()) == [each.known_at for each in NOVEMBER[:-1]]
+    assert list(replay().events) == [dividend]
+    assert MISSING not in replay().notes
+
+
+def test_a_poll_hands_on_an_earlier_bar_only_if_it_fills_a_hole(yahoo, clock):
+    def poll(since, day):
+        async def closes(web):
+            source = SupervisedFeed("prices", prices, FeedMonitor("prices", print, prices.clock), web, QUICK)
+            wanted = DataRequest(since=since, until=clock())
+            return [each.close - 100 async for page in source.pages("AAA", wanted) for each in page.events]
+
+        clock.set(f"2024-11-{day}T22:00")
+        return with_web(closes)
+
+    prices = feed(yahoo)
+    yahoo.add(NOVEMBER)
+    assert poll(NOVEMBER[0].known_at, 14) == [11, 13, 14]
+    assert poll(NOVEMBER[4].known_at, 18) == [12, 15, 18]
+    assert poll(NOVEMBER[6].known_at, 19) == [19]
+
+
+@pytest.mark.parametrize("started", ["2024-11-18T22:00", "2024-11-20T22:00"])
+def test_a_session_that_stays_missing_for_a_week_is_reported(yahoo, clock, monkeypatch, started):
+    monkeypatch.setattr(YahooFeed, "next_poll", lambda feed, stream, now: now + 50_000)
+    yahoo.add(NOVEMBER)
+    yahoo.null_until["AAA", NOVEMBER[2].start] = FOREVER
+    clock.set(started)
+    with Running({"prices": feed(yahoo)}, {"a": needs("AAA")}) as run:
+        run.until(lambda: run.ready)
+        assert (MISSING in run.health("prices").notes) == (started > "2024-11-20")
+        clock.set("2024-11-20T22:01")
+        run.until(lambda: MISSING in run.health("prices").notes)
+
+
+def test_a_refusal_in_place_of_the_crumb_is_not_sent_as_one(yahoo, monkeypatch):
+    from yfinance.data import YfData
+
+    monkeypatch.setattr(YfData(), "_crumb", None)  # one for the whole process, which an earlier test may have got
+    assert fetch(yahoo).events == fetch(yahoo).events != []
+    assert [request.query.get("crumb") for request in yahoo.charts] == [None, CRUMB]
+
+
+@pytest.mark.parametrize("answer", [UNAUTHORIZED, Response({}), Response({"chart": {"result": None, "error": None}})])
+def test_a_reply_with_no_chart_is_tried_again(yahoo, answer):
+    yahoo.broken["BRK.B"] = answer
+    with pytest.raises(Unavailable, match="no chart"):
+        fetch(yahoo)
 
 
 def test_a_span_with_no_prices_is_empty_and_not_an_error(yahoo):
@@ -142,10 +275,9 @@ def test_with_no_settings_it_serves_what_is_wanted_when_each_bar_is_final():
 @pytest.mark.parametrize(
     ("asked", "due"),
     [
-        ("2024-03-05T00:01", "2024-03-05T00:15"),
-        ("2024-03-08T00:15", "2024-03-09T00:15"),
-        ("2024-07-02T12:00", "2024-07-02T23:15"),
+        ("2024-03-05T00:01", "2024-03-05T22:00:10"),
+        ("2024-03-08T22:01", "2024-03-11T21:00:10"),
     ],
 )
-def test_a_daily_fx_bar_is_asked_for_when_londons_day_has_ended(asked, due):
+def test_a_daily_fx_bar_is_asked_for_when_new_yorks_day_has_ended(asked, due):
     assert YahooFeed(interval="1d").next_poll("AUDCAD", to_time(asked)) == to_time(due)
