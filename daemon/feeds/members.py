@@ -33,6 +33,12 @@ def carry_over(known: Sequence[Member], listed: Sequence[Member], time: int) -> 
     return members + [replace(member, start=max(member.start, time)) for member in today.values()]
 
 
+def is_former_ticker(symbol: str, universe: Iterable[Member]) -> bool:
+    """Whether its last holder has been renamed, so that nothing more will come under it."""
+    spells = [member for member in universe if member.symbol == symbol]
+    return bool(spells and max(spells, key=lambda spell: spell.end).renamed_to)
+
+
 def _renames(before: Iterable[Member], after: Iterable[Member]) -> dict[str, str]:
     """The new ticker for each old one, in an order in which a ticker is given up before another company takes it.
 

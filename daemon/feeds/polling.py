@@ -11,6 +11,7 @@ from tidewheel.daemon.core.events import Event
 from tidewheel.daemon.core.feed import DataRequest, PushedFeed
 from tidewheel.daemon.core.times import DAY, SECOND, Clock
 from tidewheel.daemon.feeds.health import FeedMonitor, error_text
+from tidewheel.daemon.feeds.members import is_former_ticker
 from tidewheel.daemon.feeds.missing_sessions import GRACE, note_missing_sessions
 from tidewheel.daemon.feeds.sequencer import Receipt
 from tidewheel.daemon.feeds.supervision import (
@@ -41,11 +42,16 @@ async def sleep_until(time: int, clock: Clock) -> None:
 async def poll(
     stream: Stream, asked: int, wanted: Callable[[], DataRequest], last_bars: Mapping[str, int], accept: Accept
 ) -> None:
-    """Follow a stream that was last fetched at `asked`, or never if that is zero."""
+    """Follow a stream that was last fetched at `asked`, or never if that is zero. It ends if its stock is renamed."""
     source, clock = stream.source, stream.source.monitor.clock
+
+    def has_ended() -> bool:
+        return is_former_ticker(stream.name, wanted().universe)
 
     async def attempt() -> int:
         since, until = stream.cursor, clock.now()
+        if has_ended():
+            return until
         async for page in source.pages(stream.name, replace(wanted(), since=since, until=until)):
             moved = page.cursor != stream.cursor
             if page.events or moved:
@@ -54,7 +60,7 @@ async def poll(
         await _report_missing(stream, since - GRACE, stream.cursor - GRACE)
         return until
 
-    while True:
+    while not has_ended():
         await sleep_until(asked and _next_poll(stream, asked, last_bars.get(stream.name)), clock)
         asked = await source.retrier.until_done(stream.name, attempt)
 
