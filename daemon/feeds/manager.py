@@ -15,6 +15,7 @@ from tidewheel.daemon.core.feed import PolledFeed, PushedFeed
 from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, MINUTE, SECOND, Clock
 from tidewheel.daemon.feeds.backfill import Backfill, in_batches
 from tidewheel.daemon.feeds.health import FeedHealth, FeedMonitor, RaiseAlert
+from tidewheel.daemon.feeds.members import is_former_ticker
 from tidewheel.daemon.feeds.plan import FeedPlan, Group
 from tidewheel.daemon.feeds.polling import listen, poll, sleep_until, watch_prices
 from tidewheel.daemon.feeds.sequencer import Receipt, Sequencer
@@ -208,7 +209,7 @@ class FeedManager:
         present, streams = self._clock.now(), []
         wanted = self._plan.request(self._universe.members, present - self._plan.history_span(group))
         for key in self._plan.streams(group, wanted):
-            if key not in self._followed:
+            if key not in self._followed and not is_former_ticker(key[1], wanted.universe):
                 self._followed.add(key)
                 source, name = self._sources[key[0]], key[1]
                 since = max(0, present - self._plan.history_span(group, bar_length(source.feed, name)))
