@@ -5,6 +5,7 @@ from tests.support.feeds import Clock, Running, needs
 from tests.support.filings import LocalEdgar, submission
 from tests.support.http import OUTAGE_PAGE, Server, pages
 from tests.support.outside import shared
+from tests.support.sec import companyfacts
 from tidewheel.adapters.edgar import EdgarFeed
 from tidewheel.adapters.sp500 import Sp500Feed
 from tidewheel.daemon.core.errors import Unavailable
@@ -85,6 +86,8 @@ def follow(monkeypatch, before, after):
         ([("AA", 900), ("AB", 900)], [("AC", 900)], [("AA", False), ("AB", False), ("AC", True)]),
         ([("IR", 900)], [("TT", 900), ("IR", 901)], [("IR", "TT"), ("IR", True)]),
         ([("GDI", 901), ("IR", 900)], [("TT", 900), ("IR", 901)], [("IR", "TT"), ("GDI", "IR")]),
+        ([("ACE", 900), ("CB", 901)], [("CB", 900)], [("ACE", "CB")]),
+        ([("AA", 900), ("AB", 901)], [("AA", 901), ("AB", 900)], []),
         ([("AA", "")], [("AB", "")], [("AA", False), ("AB", True)]),
     ],
 )
@@ -92,7 +95,7 @@ def test_a_new_ticker_under_the_same_cik_is_a_rename(monkeypatch, before, after,
     assert follow(monkeypatch, before, after)[0] == changes
 
 
-def test_a_member_with_a_new_cik_stays_and_keeps_its_earlier_filings(monkeypatch):
+def test_a_member_with_a_new_cik_stays_and_keeps_its_earlier_filings_and_statements(monkeypatch):
     changes, recording = follow(monkeypatch, [("ACME", 977)], [("ACME", 978)])
     assert changes == []
     with LocalEdgar() as edgar:
@@ -102,4 +105,9 @@ def test_a_member_with_a_new_cik_stays_and_keeps_its_earlier_filings(monkeypatch
         wanted = DataRequest((), recording.universe, to_time("2024-03-04T05:00"), to_time("2024-03-06T01:00"))
         edgar.clock = lambda: wanted.until
         [page] = pages(feed, feed.streams(wanted)[0], wanted)
+        edgar.publish(companyfacts(977, ("Revenues", "2023-10-01", "2023-12-31", 977, "2024-02-01")))
+        edgar.publish(companyfacts(978, ("Revenues", "2024-01-01", "2024-03-31", 978, "2024-05-01")))
+        year = DataRequest((), recording.universe, to_time("2024-01-01"), to_time("2024-12-31"))
+        [facts] = pages(EdgarFeed(**edgar.params), "ACME", year)
     assert [(each.symbol, each.issuer_cik) for each in page.events] == [("ACME", 977), ("ACME", 978)]
+    assert [each.values["revenue"] for each in facts.events] == [977, 978]

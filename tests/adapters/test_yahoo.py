@@ -8,13 +8,13 @@ from msgspec.structs import astuple
 from tests.support.feeds import QUICK, Clock, Running, bar, needs
 from tests.support.http import DROP, OUTAGE_PAGE, Response, pages, with_web
 from tests.support.outside import shared
-from tests.support.yahoo import CRUMB, UNAUTHORIZED, Yahoo
+from tests.support.yahoo import CRUMB, TOO_MANY, UNAUTHORIZED, Yahoo
 from tidewheel.adapters.yahoo import YahooFeed
 from tidewheel.adapters.yahoo.client import MAX_REPLY
 from tidewheel.daemon.core.calendars import FX, NYSE
-from tidewheel.daemon.core.errors import Refused, Unavailable
+from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
 from tidewheel.daemon.core.events import Bar, Dividend, Opening, Quote, Split
-from tidewheel.daemon.core.feed import DataRequest, Member
+from tidewheel.daemon.core.feed import DataRequest, Member, Page
 from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, MINUTE, iso, new_york_time, to_time
 from tidewheel.daemon.feeds import cache
 from tidewheel.daemon.feeds.health import FeedMonitor
@@ -215,10 +215,12 @@ def test_a_session_that_stays_missing_for_a_week_is_reported(yahoo, clock, monke
         run.until(lambda: MISSING in run.health("prices").notes)
 
 
-def test_a_refusal_in_place_of_the_crumb_is_not_sent_as_one(yahoo, monkeypatch):
+@pytest.mark.parametrize("refusal", [TOO_MANY, UNAUTHORIZED, Response("Error", 500), Response(OUTAGE_PAGE)])
+def test_a_refusal_in_place_of_the_crumb_is_not_sent_as_one(yahoo, monkeypatch, refusal):
     from yfinance.data import YfData
 
     monkeypatch.setattr(YfData(), "_crumb", None)  # one for the whole process, which an earlier test may have got
+    yahoo.crumb_refusals = [refusal]
     assert fetch(yahoo).events == fetch(yahoo).events != []
     assert [request.query.get("crumb") for request in yahoo.charts] == [None, CRUMB]
 
@@ -228,6 +230,27 @@ def test_a_reply_with_no_chart_is_tried_again(yahoo, answer):
     yahoo.broken["BRK.B"] = answer
     with pytest.raises(Unavailable, match="no chart"):
         fetch(yahoo)
+
+
+def test_a_span_that_was_answered_with_no_chart_is_not_cached_as_empty(yahoo):
+    def start(bars):
+        with Running({"prices": feed(yahoo)}, {"a": needs("BRK.B", bars=bars)}) as run:
+            run.until(lambda: run.ready)
+        return [each.start for each in run.bars]
+
+    yahoo.add([early := daily(1, 500)])
+    assert early.start not in start(bars=1)
+    yahoo.fail_next(UNAUTHORIZED, UNAUTHORIZED)  # yfinance tries twice
+    assert early.start in start(bars=30)
+
+
+def test_daily_fx_that_was_cached_from_yahoos_own_days_is_not_used(yahoo, monkeypatch):
+    prices = feed(yahoo, interval="1d")
+    with monkeypatch.context() as first_release:
+        first_release.setattr(YahooFeed, "identity", lambda feed: (feed.url, feed.interval))
+        cache.Cache(prices).add("AUDCAD", 0, Page([wrong := bar("AUDCAD", "2024-11-26", length=DAY)], wrong.known_at))
+    with pytest.raises(InputError, match="nothing in the cache"):
+        cache.read("prices", prices, DataRequest(("AUDCAD",)))
 
 
 def test_a_span_with_no_prices_is_empty_and_not_an_error(yahoo):

@@ -20,6 +20,7 @@ from tidewheel.daemon.core.instruments import Instruments, canonical
 from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, SECOND, in_new_york, new_york_time, to_datetime, to_time
 
 CRUMB = "a-crumb"
+TOO_MANY = Response("Too Many Requests", 429)
 UNAUTHORIZED = Response({"finance": {"result": None, "error": {"code": "Unauthorized", "description": "Crumb"}}}, 401)
 
 _LENGTHS = {"1m": MINUTE, "5m": 5 * MINUTE, "15m": 15 * MINUTE, "1h": HOUR, "1d": DAY}
@@ -52,7 +53,7 @@ class Yahoo(Server):
         self.broken = {}  # an answer to give instead, by symbol
         self.null_until = {}  # when a row is filled in, by symbol and start
         self.dividend_delay = 2 * DAY
-        self.crumbs_to_refuse = 1
+        self.crumb_refusals = [TOO_MANY]
         self.add(events)
 
     def add(self, events):
@@ -90,8 +91,7 @@ class Yahoo(Server):
         self.requests.append(request)
         if request.path != "/v1/test/getcrumb":
             return Response("", 404)
-        self.crumbs_to_refuse -= 1
-        return Response("Too Many Requests", 429) if self.crumbs_to_refuse >= 0 else Response(CRUMB)
+        return self.crumb_refusals.pop(0) if self.crumb_refusals else Response(CRUMB)
 
     def answer(self, request):
         symbol, interval, now = canonical(request.path.rpartition("/")[2]), request.query["interval"], self.clock()

@@ -97,7 +97,7 @@ def test_a_first_start_from_nothing_backfills_fits_and_fills_at_live_prices(tmp_
 
     fills = query("SELECT symbol, units, price FROM fills ORDER BY symbol")
     assert fills[0] == ("AAA", 20, pytest.approx(50.5, rel=1e-3)), "the order follows the morning's split"
-    assert fills[1] == ("AUDCAD", pytest.approx(480, abs=1), pytest.approx(fx[999].open + 0.0001, abs=2e-5))
+    assert fills[1] == ("AUDCAD", pytest.approx(14 * 24, abs=1), pytest.approx(fx[999].open + 0.0001, abs=2e-5))
     assert query("SELECT status FROM fits") == [("ok",)]
     assert {request.path.rpartition("/")[2] for request in yahoo.charts} == {"AAA"}
     assert not [path for path in tmp_path.iterdir() if path.is_file() and TOKEN.encode() in path.read_bytes()]
