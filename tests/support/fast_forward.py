@@ -51,6 +51,7 @@ class _Loop(asyncio.SelectorEventLoop):
 
         super().__init__(Selector())
         self.time = clock.monotonic
+        self._clock_resolution = 1e-6  # after half a year, a float of seconds has no room for the usual nanosecond
 
     def run_in_executor(self, executor, function, *args):
         return self.create_task(_at_once(lambda: function(*args)))

@@ -1,6 +1,7 @@
 import asyncio
 import json
 from functools import partial
+from itertools import pairwise
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.http import Response
 from tests.support.oanda import TOKEN, Oanda
 from tidewheel.adapters.oanda import OandaFeed
 from tidewheel.daemon.core import times
+from tidewheel.daemon.core.calendars import FX
 from tidewheel.daemon.core.feed import Page, PolledFeed
 from tidewheel.daemon.core.times import HOUR, iso, to_time
 from tidewheel.daemon.feeds import download
@@ -54,7 +56,8 @@ def test_replay_asks_for_a_fetch_and_then_needs_neither_network_nor_key(config, 
     assert "fx: 1 of 1 up to date" in tidewheel("fetch", config).stdout
     asked = len(oanda.requests)
     monkeypatch.delenv("OANDA_TOKEN")
-    assert replayed(config)["fills"] == pytest.approx(len(BARS) * 2 / 7, abs=2)
+    is_long = [round(each.close, 3) > 1.103 for each in BARS if FX.is_open(each.start)]
+    assert replayed(config)["fills"] == sum(one != other for one, other in pairwise([False, *is_long[:-1]]))
     assert len(oanda.requests) == asked
 
 
