@@ -150,7 +150,7 @@ def test_a_fit_with_no_result_is_asked_for_again_on_the_same_past(daemon):
     ("last_end", "fresh", "stale"),
     [
         ("2024-01-09T10:00", "2024-01-09T12:00", "2024-01-09T12:01"),
-        ("2024-01-12T22:00", "2024-01-14T22:30", "2024-01-15T00:01"),
+        ("2024-01-12T22:00", "2024-01-15T01:00", "2024-01-15T02:01"),
     ],
 )
 def test_a_symbol_is_stale_after_two_hours_of_open_market(daemon, last_end, fresh, stale):
