@@ -62,7 +62,7 @@ class StrategyRunner:
         self.outdated = False  # while recovery passes through a period that ran other code or parameters
         self.implemented = frozenset(filter(self.strategy.implements, _ALL_HOOKS))
         self.hooks: dict[str, Hook] = {}  # those that are being called, by name
-        self._current, self._guard, self._on_failure = current, guard, on_failure
+        self._current, self.guard, self._on_failure = current, guard, on_failure
         self._orders, self._deferred = OrderManager(broker, risk, plan.whole_shares), self._no_deferred_intents()
         self._last_told = 0  # the time of the last call that was not for a bar
         self._last_news = 0  # likewise, and not about its own orders
@@ -72,7 +72,7 @@ class StrategyRunner:
 
     def enable_hooks(self) -> None:
         hooks = {name: getattr(self.strategy, name) for name in self.implemented}
-        self.hooks = {name: self._guard(hook) for name, hook in hooks.items()} if self._guard else hooks
+        self.hooks = {name: self.guard(hook) for name, hook in hooks.items()} if self.guard else hooks
 
     def disable_hooks(self) -> None:
         """Stop calling the strategy. Its history is still kept."""
