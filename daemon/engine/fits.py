@@ -3,6 +3,7 @@
 A fit is a pure function of its request: the past, the parameters, the costs and a seed.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
@@ -164,6 +165,8 @@ class Refitter:
 
     def __init__(self, runner: StrategyRunner, costs: CostTable) -> None:
         self.pending: dict[int, FitRequest] = {}  # by scheduled time
+        self.recorded: Counter[int] = Counter()  # by scheduled time: the results that a journal has yet to give
+        self._answered: set[int] = set()  # those asked for whose results are recorded, and so need no training window
         self.scheduled = 0  # of the model in use
         self.note = ""  # why there is no newer model
         self._runner, self._costs = runner, costs
@@ -186,12 +189,17 @@ class Refitter:
         if missed and self.scheduled:
             message = f"{missed} scheduled refit{'s were' if missed > 1 else ' was'} missed; one runs now"
             broker.post(Alert(time, self._runner.name, "refit", message))
-        if missed or (self._runner.ctx.model is None and not self.pending):
+        if missed or (self._runner.ctx.model is None and not self.pending and not self._answered):
             self._request(time)
 
     def on_result(self, broker: Broker, result: Fitted, now: int) -> None:
         runner = self._runner
         self.pending = {time: request for time, request in self.pending.items() if time != result.scheduled}
+        self._answered.discard(result.scheduled)
+        if self.recorded[result.scheduled] > 1:
+            self.recorded[result.scheduled] -= 1
+        else:
+            self.recorded.pop(result.scheduled, 0)
         stored = msgspec.json.encode(result.model).decode() if result.model is not None else ""
         broker.post(Fit(now, runner.name, result.scheduled, result.status, stored, result.error))
         if result.status == "failed":
@@ -208,6 +216,7 @@ class Refitter:
 
     def reset(self) -> None:
         self.pending, self.scheduled, self._runner.ctx.last_model = {}, 0, None
+        self._answered.clear()
 
     def _request(self, time: int) -> None:
         runner = self._runner
@@ -216,6 +225,8 @@ class Refitter:
         if seen < needed * _MIN_TRAINING_SHARE or not seen:
             self.note = f"its first fit waits for {describe(needed)} of data; at {iso(time)} it had {describe(seen)}"
             self.note += ". It fits only once, so start later, with --from" if self.schedule == "once" else ""
+        elif time in self.recorded:
+            self._answered.add(time)
         elif time not in self.pending:
             self.pending[time] = FitRequest(runner.plan, self.past(time), time + duration(self._settings.fit_delay))
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
+from hashlib import sha256
 from typing import TypeVar, cast
 
 import msgspec
@@ -51,10 +52,13 @@ def read_steps(connection: sqlite3.Connection, before: int = END, first: int = 1
     return _steps(connection, "records", "seq >= ? AND seq < ?", (first, before))
 
 
-def read_events(connection: sqlite3.Connection, kinds: Collection[type[E]]) -> Iterator[tuple[int, int, E]]:
+def read_events(
+    connection: sqlite3.Connection, kinds: Collection[type[E]], before: int = END, first: int = 1
+) -> Iterator[tuple[int, int, E]]:
     """The events of these kinds in the journal's order, each after its row's number and the time it was taken."""
     tags = [EVENTS[kind].tag for kind in kinds]
-    for step in _steps(connection, "NULL", f"kind IN ({','.join('?' * len(tags))})", tags):
+    where = f"seq >= ? AND seq < ? AND kind IN ({','.join('?' * len(tags))})"
+    for step in _steps(connection, "NULL", where, (first, before, *tags)):
         yield step.seq, step.time, cast(E, step.event)
 
 
@@ -74,6 +78,13 @@ def last_step(connection: sqlite3.Connection, before: int = END) -> tuple[int, i
     query = "SELECT seq, time FROM journal WHERE seq < ? ORDER BY seq DESC LIMIT 1"
     last: tuple[int, int] | None = connection.execute(query, (before,)).fetchone()
     return last or (0, 0)
+
+
+def fingerprint_at(connection: sqlite3.Connection, seq: int) -> str:
+    """A hash of one row and of the starts up to it. A restored backup needs a new start to get there, so it differs."""
+    starts = connection.execute("SELECT time, seq FROM starts WHERE seq <= ? ORDER BY id", (seq,)).fetchall()
+    row = connection.execute("SELECT time, event, records FROM journal WHERE seq = ?", (seq,)).fetchone()
+    return sha256(msgspec.msgpack.encode((starts, row))).hexdigest()
 
 
 def has_key(connection: sqlite3.Connection, key: str) -> bool:

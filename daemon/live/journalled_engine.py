@@ -1,6 +1,7 @@
 """An engine and its ledger. Inputs, and all that they cause, are committed together, before anyone is told."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Literal, cast
 
 from tidewheel.daemon.core.errors import InputError, some
@@ -12,18 +13,27 @@ from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.status import Status
 from tidewheel.daemon.ledger.commands import waiting_commands
 from tidewheel.daemon.ledger.journal import Step, has_key, last_step, write_steps
+from tidewheel.daemon.ledger.progress import clear_progress, write_progress
 from tidewheel.daemon.ledger.records import write_records
 from tidewheel.daemon.ledger.setups import Setup, StartRow, read_starts, write_start
 from tidewheel.daemon.ledger.status import read_status, write_status
 from tidewheel.daemon.ledger.writing import Ledger
+from tidewheel.daemon.live.checkpoints import Checkpoints
 from tidewheel.daemon.live.logs import log, log_records
 from tidewheel.daemon.live.recovery import recover
 
+_PROGRESS_SECONDS = 0.5
+
 
 class JournalledEngine:
-    """Steps an engine, and collects each step until `commit` writes it to the ledger."""
+    """Steps an engine, and collects each step until `commit` writes it to the ledger.
 
-    def __init__(self, engine: Engine, ledger: Ledger, setup: Setup, clock: Clock) -> None:
+    Checkpoints are saved as the work adds up; or, for a test, at the first commit after each `checkpoint_every` inputs.
+    """
+
+    def __init__(
+        self, engine: Engine, ledger: Ledger, setup: Setup, clock: Clock, checkpoint_every: int | None = None
+    ) -> None:
         self.engine, self.setup, self.clock = engine, setup, clock
         self.connection = ledger.connection
         self.seq = last_step(self.connection)[0]
@@ -48,11 +58,16 @@ class JournalledEngine:
         if starts:
             self._check_follows(starts[-1].setup)
         ledger.migrate()  # only now, so that a start which is refused changes nothing
+        self._checkpoints = Checkpoints(engine, ledger, setup, clock, checkpoint_every)
 
     def start(self, heartbeat: Callable[[], None]) -> None:
-        """Recover, and record who has taken over."""
-        recover(self.engine, self.connection, heartbeat=heartbeat)
-        log.info("recovered" if self.seq else "new ledger", ledger=str(self._ledger.path), inputs=self.seq)
+        """Recover, and record who has taken over. `heartbeat` is called after each input that is recovered."""
+        if self.seq:
+            self._recover(heartbeat)
+        else:
+            log.info("new ledger", ledger=str(self._ledger.path), inputs=0)
+        if self._ledger.path:
+            clear_progress(self._ledger.path)
         for name, runner in self.engine.runners.items():
             if stranded := [symbol for symbol in sorted(runner.book.active) if not runner.history.covers(symbol)]:
                 self.alert("config", f"{name} no longer trades {some(stranded)}, which it holds; `flatten` closes that")
@@ -63,18 +78,38 @@ class JournalledEngine:
             self.step(WarmupStart(self._began, tuple(self.engine.runners)), self.engine.current.now)
         self.seal()
 
+    def _recover(self, heartbeat: Callable[[], None]) -> None:
+        path, monotonic, next_report = self._ledger.path, self.clock.monotonic, -inf
+
+        def on_progress(seq: int) -> None:
+            nonlocal next_report
+            heartbeat()
+            if path and monotonic() >= next_report:
+                write_progress(path, seq, self.seq)
+                next_report = monotonic() + _PROGRESS_SECONDS
+
+        on_progress(0)
+        checkpoint, began = self._checkpoints.load(), monotonic()
+        recover(self.engine, self.connection, after=checkpoint, on_progress=on_progress)
+        self._checkpoints.add_work(monotonic() - began)
+        for name, runner in self.engine.runners.items():
+            if runner.failure:  # it ran out of time, as it might not in another recovery
+                self._checkpoints.turn_off(f"{name} failed during the recovery, and so missed some calls")
+        log.info("recovered", ledger=str(path), inputs=self.seq, from_checkpoint=checkpoint)
+
     def step(self, event: Event, time: int) -> None:
         """Step the engine, unless this event has come before. Time never runs backwards."""
         if (key := event.key) is not None and self.setup.mode == "live":
             if key in self._keys or has_key(self.connection, key):
                 return
             self._keys.add(key)
-        time = max(time, self.engine.current.now)
+        time, began = max(time, self.engine.current.now), self.clock.monotonic()
         try:
             self.engine.step(event, time)
         except BaseException as error:
             self._failure = error
             raise
+        self._checkpoints.add_work(self.clock.monotonic() - began)
         self.seq += 1
         self._open.append(Step(self.seq, time, event, *self.engine.drain_records()))
 
@@ -124,6 +159,16 @@ class JournalledEngine:
         log_records(records, trades=self.setup.mode == "live")
         for callback in self.on_commit if records else ():
             callback()
+        if self._is_committed():
+            self._checkpoints.save_if_due(self.seq)
+
+    def save_checkpoint(self) -> None:
+        """Save a checkpoint before a stop, unless the engine is ahead of the ledger."""
+        if self._is_committed():
+            self._checkpoints.save(self.seq)
+
+    def _is_committed(self) -> bool:
+        return bool(self.seq) and not (self._open or self._whole or self._failure)
 
     def _check_follows(self, last: Setup) -> None:
         path, setup = self._ledger.path, self.setup

@@ -5,34 +5,57 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tidewheel.daemon.broker.journalled import JournalBroker
+from tidewheel.daemon.core.events import Fitted
 from tidewheel.daemon.core.records import Record, ScaleChange, StrategyFailed
 from tidewheel.daemon.core.times import duration
 from tidewheel.daemon.engine.engine import Engine
-from tidewheel.daemon.ledger.journal import END, Step, last_step, read_steps
+from tidewheel.daemon.engine.runner import StrategyRunner
+from tidewheel.daemon.ledger.journal import END, Step, last_step, read_events, read_steps
 
-_STEPS_A_HEARTBEAT = 256
+_ROWS_A_SEARCH = 50_000  # between two signs of life
 
 
 def recover(
-    engine: Engine, connection: sqlite3.Connection, before: int = END, heartbeat: Callable[[], None] = lambda: None
+    engine: Engine,
+    connection: sqlite3.Connection,
+    before: int = END,
+    after: int = 0,
+    on_progress: Callable[[int], None] = lambda seq: None,
 ) -> None:
-    """Bring a new engine up to the journal's end, or to just before one row. `heartbeat` is called now and then."""
-    end = last_step(connection, before)[1]
-    # A strategy that says how far back its memory reaches is spared the calls from before that.
-    spans = {runner: runner.strategy.memory() for runner in engine.runners.values()}
-    first_calls = {runner: end - duration(span) for runner, span in spans.items() if span and end > duration(span)}
+    """Bring an engine up to the journal's end, or to just before one row.
+
+    The engine is new, or is at row `after`. `on_progress` is called after each input, with the row that is done.
+    """
+    _note_recorded_fits(engine, connection, after, on_progress)
+    first_calls = {} if after else _first_calls(engine, last_step(connection, before)[1])
     for runner in first_calls:
         runner.disable_hooks()
     with journal_broker(engine) as broker:
-        for step in read_steps(connection, before):
+        for step in read_steps(connection, before, first=after + 1):
             for runner in [runner for runner, time in first_calls.items() if step.time >= time] if first_calls else ():
                 del first_calls[runner]
                 runner.enable_hooks()
                 if runner.ctx.last_model is not None:
                     runner.call("on_fit", runner.ctx.last_model)
             restore(engine, broker, step)
-            if not step.seq % _STEPS_A_HEARTBEAT:
-                heartbeat()
+            on_progress(step.seq)
+
+
+def _first_calls(engine: Engine, end: int) -> dict[StrategyRunner, int]:
+    """When to start calling each strategy that says how far back its memory reaches."""
+    spans = {runner: runner.strategy.memory() for runner in engine.runners.values()}
+    return {runner: end - duration(span) for runner, span in spans.items() if span and end > duration(span)}
+
+
+def _note_recorded_fits(
+    engine: Engine, connection: sqlite3.Connection, after: int, on_progress: Callable[[int], None]
+) -> None:
+    """Tell each refitter which results are to come. Copying the history for those fits would take quadratic time."""
+    for first in range(after + 1, last_step(connection)[0] + 1, _ROWS_A_SEARCH) if engine.refitters else ():
+        for _, _, result in read_events(connection, [Fitted], first + _ROWS_A_SEARCH, first):
+            if refitter := engine.refitters.get(result.strategy):
+                refitter.recorded[result.scheduled] += 1
+        on_progress(after)
 
 
 @contextmanager

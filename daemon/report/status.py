@@ -6,6 +6,7 @@ from typing import Any
 from tidewheel.daemon.core.times import describe, iso
 from tidewheel.daemon.ledger.commands import waiting_commands
 from tidewheel.daemon.ledger.lock import is_locked
+from tidewheel.daemon.ledger.progress import read_progress
 from tidewheel.daemon.ledger.reading import reading, rows
 from tidewheel.daemon.ledger.status import health, read_status
 from tidewheel.daemon.report.caveats import caveats
@@ -22,7 +23,11 @@ def current_status(db: Path, now: int) -> Plain:
         alerts = rows(connection, "SELECT time, kind, message FROM alert_log ORDER BY rowid DESC LIMIT 5")
         commands = [" ".join(filter(None, words)) for _, *words in waiting_commands(connection)]
     healthy, words = health(status, running := is_locked(db), now)
-    return {"running": running, "healthy": healthy, "health": words, **status, "alerts": alerts, "commands": commands}
+    if recovery := read_progress(db) if running else None:
+        done, total = recovery["done"], recovery["total"]
+        healthy, words = False, f"recovering: {done:,} of {total:,} inputs ({100 * done // max(total, 1)}%)"
+    head = {"running": running, "healthy": healthy, "health": words, "recovery": recovery}
+    return {**head, **status, "alerts": alerts, "commands": commands}
 
 
 def with_iso_times(value: Any) -> Any:
