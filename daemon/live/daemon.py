@@ -128,6 +128,7 @@ class _Daemon:
                 await self._workers.close()
                 await end_tasks(senders)
         self._journalled.commit()
+        self._journalled.save_checkpoint()
 
     async def _keep_house(self) -> None:
         """Feed the watchdog and write the status. This is on the event loop, so a stalled loop starves the watchdog."""

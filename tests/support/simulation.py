@@ -16,8 +16,8 @@ from tidewheel.daemon.live.journalled_engine import JournalledEngine
 
 
 class Simulated:
-    def __init__(self, config, db, now):
-        self.config, self.db = config, db
+    def __init__(self, config, db, now, checkpoint_every=None):
+        self.config, self.db, self.checkpoint_every = config, db, checkpoint_every
         self.now = to_time(now) if isinstance(now, str) else now
         self._open = ExitStack()
 
@@ -34,7 +34,7 @@ class Simulated:
         self.engine, self.requests = Engine(config.plan, time_limit(60)), []
         self.ledger = self._open.enter_context(paper_ledger(self.db, lambda: None))
         self.ledger.connection.execute("PRAGMA synchronous = OFF")
-        self.session = JournalledEngine(self.engine, self.ledger, config.setup("live"), Clock())
+        self.session = JournalledEngine(self.engine, self.ledger, config.setup("live"), Clock(), self.checkpoint_every)
         self.session.start(lambda: None)
         self.driver = LiveDriver(self.session, self.requests.append, self.now)
         self.status()
