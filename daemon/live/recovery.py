@@ -51,6 +51,8 @@ def _note_recorded_fits(
     engine: Engine, connection: sqlite3.Connection, after: int, on_progress: Callable[[int], None]
 ) -> None:
     """Tell each refitter which results are to come. Copying the history for those fits would take quadratic time."""
+    for each in engine.refitters.values():
+        each.recorded.clear()
     for first in range(after + 1, last_step(connection)[0] + 1, _ROWS_A_SEARCH) if engine.refitters else ():
         for _, _, result in read_events(connection, [Fitted], first + _ROWS_A_SEARCH, first):
             if refitter := engine.refitters.get(result.strategy):
