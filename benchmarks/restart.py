@@ -115,7 +115,7 @@ def recover_in_full(config_file: Path, db: Path) -> None:
     """Time a full recovery, and leave the checkpoint that the worst kill would: one just short of the next."""
     config = load_config(config_file)
     with paper_ledger(db, lambda: None) as ledger:
-        engine, total = Engine(config.plan, time_limit(5.0)), last_step(ledger.connection)[0]
+        engine, total = Engine(config.plan, time_limit(60)), last_step(ledger.connection)[0]
         checkpoints, row, last_row = Checkpoints(engine, ledger, config.setup("live"), Clock()), 0, total // 2
         for half in ("first", "second"):
             began, cpu = time.perf_counter(), time.process_time()

@@ -12,7 +12,7 @@ from tidewheel.daemon.live.checkpoints.file import Header, Unusable
 from tidewheel.daemon.live.checkpoints.state import EngineState
 from tidewheel.daemon.live.logs import log
 
-WORK_SECONDS = 2.0  # of recovery, that a restart may be left with before another checkpoint is due
+WORK_SECONDS = 1.0  # of recovery, that a restart may be left with before another checkpoint is due
 _READING_SECONDS = 5e-6  # for a row of the journal
 _REST = 3  # times as long as the last one took, so that a fast playback does not write them without a break
 

@@ -3,6 +3,7 @@
 import marshal
 import pickle
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
@@ -63,6 +64,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is np.ndarray:
             return _reduce_array(value)
+        if isinstance(value, Counter | defaultdict | np.ndarray) and not _keeps_attributes(value):
+            raise Unusable(f"the state holds a {type(value).__name__}, whose attributes a copy would lack")
         if isinstance(value, FunctionType) and not is_importable(value):
             parts = marshal.dumps(value.__code__), value.__globals__["__name__"], value.__closure__
             return _function, parts, (None, {name: getattr(value, name) for name in _FUNCTION_STATE})
@@ -80,6 +83,12 @@ class _Pickler(pickle.Pickler):
 def _refuse_secrets(text: str) -> None:
     if redact(text) != text:
         raise Unusable("the state holds a secret; a strategy should read one where it uses it, and not keep it")
+
+
+def _keeps_attributes(value: object) -> bool:
+    """Whether it has no attributes, or pickles itself. The pickling that it inherits keeps only its items."""
+    inherited = (Counter.__reduce__, defaultdict.__reduce__, np.ndarray.__reduce__)
+    return not getattr(value, "__dict__", None) or type(value).__reduce__ not in inherited
 
 
 def _reduce_array(array: NDArray[Any]) -> Any:

@@ -28,7 +28,7 @@ class EngineState:
             "a strategy's code or parameters": variables.fingerprint((setup.versions, sorted(setup.sources.items()))),
             "what a strategy's module starts with": variables.fingerprint_at_start(),
             # The new engine holds all of the config that matters, and whatever a strategy's `__init__` has read.
-            "the config, or what a strategy starts with": variables.fingerprint(engine),
+            "the config, or what a strategy starts with": variables.fingerprint(engine, ignoring=self._hooks()),
         }
 
     def header(self, seq: int) -> Header:
@@ -58,10 +58,12 @@ class EngineState:
         return header.seq
 
     def _shared(self) -> list[object]:
-        """What belongs to the process, and so is not copied. The guarded hooks are made again after loading."""
-        runners = self._engine.runners.values()
-        guarded = [each for runner in runners for each in (runner.guard, runner.hooks)]
-        return [self._engine, *guarded, *self._variables.objects()]
+        """What belongs to the process, and so is not copied."""
+        return [self._engine, *self._hooks(), *self._variables.objects()]
+
+    def _hooks(self) -> list[object]:
+        """Each runner's guard, and the hooks that it wraps, which are made again after loading."""
+        return [each for runner in self._engine.runners.values() for each in (runner.guard, runner.hooks)]
 
 
 @cache

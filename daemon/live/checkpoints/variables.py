@@ -24,9 +24,9 @@ class Variables:
         self._files = {str(file) for kind in own for file in files_of(kind)}
         self._at_start = self._fingerprints()
 
-    def fingerprint(self, value: object) -> str:
+    def fingerprint(self, value: object, ignoring: Iterable[object] = ()) -> str:
         """A hash of a value, with its closures and default arguments, that is the same in any process."""
-        return _fingerprint(value, self._modules())
+        return _fingerprint(value, self._modules(), ignoring)
 
     def fingerprint_at_start(self) -> str:
         return self.fingerprint(list(self._at_start.values()))
@@ -90,20 +90,22 @@ def _is_code(value: object) -> bool:
     return isinstance(value, FunctionType | staticmethod | classmethod)
 
 
-def _fingerprint(value: object, modules: Mapping[str, ModuleType]) -> str:
+def _fingerprint(value: object, modules: Mapping[str, ModuleType], ignoring: Iterable[object] = ()) -> str:
     hashed = sha256()
-    _Describer(SimpleNamespace(write=hashed.update), modules).dump(value)
+    _Describer(SimpleNamespace(write=hashed.update), modules, ignoring).dump(value)
     return hashed.hexdigest()
 
 
 class _Describer(pickle.Pickler):
     """Writes a pickle that is only ever hashed. It looks inside the functions of `modules`."""
 
-    def __init__(self, file: Any, modules: Mapping[str, ModuleType]) -> None:
+    def __init__(self, file: Any, modules: Mapping[str, ModuleType], ignoring: Iterable[object]) -> None:
         super().__init__(file, protocol=5)
-        self._modules = modules
+        self._modules, self._ignored = modules, set(map(id, ignoring))
 
     def persistent_id(self, value: object) -> object:
+        if id(value) in self._ignored:
+            return b""
         if type(value) is str:  # which equal strings are one object differs from run to run, as does a set's order
             return ascii(value).encode()
         if isinstance(value, set | frozenset):

@@ -208,6 +208,11 @@ KEPT = {
     "a view": strategy("", "self.all = np.zeros(9); self.end = self.all[5:]", "self.end.__iadd__(1)[0] + self.all[6]"),
     "a constant": strategy("MODES = [object()]", "self.mode = MODES[0]", "bar.close * 1e4 * (self.mode is MODES[0])"),
     "global generators": strategy("", "random.seed(1); np.random.seed(1)", "99 * random.random() * np.random.rand()"),
+    "frames": strategy(
+        "import pandas as pd",
+        "first = pd.DataFrame({'n': [1.0], 'name': ['a']}); self.second, self.third = first[:], first[:]",
+        "ctx.now.hour > 12 and self.second.iloc.__setitem__((0, 0), 9.0) or bar.close * 1e4 * self.third.n[0]",
+    ),
     "ordinary classes": strategy(ORDINARY, "self.note = Note()", "self.note.seen.append(Side.LONG) or self.note.size"),
 }
 
@@ -232,6 +237,7 @@ NOT_KEPT = {
     "`state` in": strategy("@functools.cache\ndef state(): return []", count="state().append(1) or 1"),
     "whether `LOCK` in": strategy("LOCK = threading.Lock()"),
     "generator": strategy(count="setattr(self, 'numbers', (n for n in [1])) or 1"),
+    "attributes": strategy("class Tally(collections.Counter): pass", "self.tally = Tally(); self.tally.since = 1"),
     "holds a secret": strategy(
         "from tidewheel.daemon.core.secrets import secret", "self.keys = {'mine': b'key ' + secret('MY_KEY').encode()}"
     ),

@@ -7,6 +7,7 @@ import socket
 from tests.support.commands import spawn, tidewheel
 from tests.support.daemons import QUIET, contents, count, play, running, status
 from tests.support.mosquitto import wait_for
+from tidewheel.daemon.cli.starting import TEMPLATES
 
 CONFIG = f"""
 [account]
@@ -52,6 +53,16 @@ def test_a_clean_stop_leaves_a_checkpoint_from_which_the_next_process_goes_on(tm
     tidewheel("replay", config, "--db", tmp_path / "replay.db")
     assert contents(db) == contents(tmp_path / "replay.db")
     assert "identical" in tidewheel("verify", db).stdout
+
+
+def test_the_built_in_strategies_restart_from_a_checkpoint_whatever_the_order_of_sets(tmp_path, monkeypatch):
+    (config := tmp_path / "config.toml").write_text((TEMPLATES / "demo.toml").read_text() + QUIET)
+    for seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        log = play(config, tmp_path / "paper.db", "--to", "2019-01-20")
+    assert [line["from_checkpoint"] > 0 for line in map(json.loads, log.splitlines()) if "from_checkpoint" in line] == [
+        1
+    ]
 
 
 def test_a_long_recovery_feeds_the_watchdog_and_shows_its_progress(tmp_path):
