@@ -17,8 +17,8 @@ from tidewheel.daemon.live.journalled_engine import JournalledEngine
 
 
 class Simulated:
-    def __init__(self, config, db, now):
-        self.config, self.db = config, db
+    def __init__(self, config, db, now, checkpoint_every=None):
+        self.config, self.db, self.checkpoint_every = config, db, checkpoint_every
         self.now = to_time(now) if isinstance(now, str) else now
         self._open = ExitStack()
 
@@ -36,7 +36,7 @@ class Simulated:
         self.ledger.connection.execute("PRAGMA synchronous = OFF")
         config.keep_versions([each.setup for each in read_starts(self.ledger.connection)])
         self.engine, self.requests = Engine(config.plan, time_limit(60)), []
-        self.session = JournalledEngine(self.engine, self.ledger, config.setup("live"), Clock())
+        self.session = JournalledEngine(self.engine, self.ledger, config.setup("live"), Clock(), self.checkpoint_every)
         self.session.start(lambda: None)
         self.driver = LiveDriver(self.session, self.requests.append, self.now)
         self.status()
