@@ -99,7 +99,7 @@ def _known_by(event: Event, received: int) -> Event:
 
 def _bar_tables(connection: sqlite3.Connection) -> list[BarTable]:
     length = attrgetter("length")
-    lone = sorted((bar for _, _, bar in read_events(connection, [Bar])), key=length)
+    lone = sorted((bar for _, _, bar in read_events(connection, [Bar, events.EarlierBar])), key=length)
     together = sorted((bars for _, _, bars in read_events(connection, [Bars])), key=length)
     return [
         *(_table_of(list(same)) for _, same in groupby(together, length)),

@@ -1,4 +1,4 @@
-"""Bars, quotes, social messages and sentiment snapshots, pushed as JSON through an MQTT broker."""
+"""Bars, quotes, corporate actions, social messages and sentiment snapshots, pushed as JSON through an MQTT broker."""
 
 import hashlib
 import socket
@@ -14,10 +14,21 @@ import msgspec
 
 from tidewheel.daemon.core.calendars import NYSE
 from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
-from tidewheel.daemon.core.events import Bar, Event, Message, Quote, Snapshot
+from tidewheel.daemon.core.events import (
+    Action,
+    Bar,
+    Delisting,
+    Dividend,
+    Event,
+    Message,
+    Quote,
+    Rename,
+    Snapshot,
+    Split,
+)
 from tidewheel.daemon.core.feed import DataRequest, Delivery, Kind, PushedFeed
 from tidewheel.daemon.core.instruments import Instruments, canonical
-from tidewheel.daemon.core.times import DAY, SECOND, YEAR, duration, in_new_york, to_datetime, to_time
+from tidewheel.daemon.core.times import DAY, SECOND, YEAR, duration, in_new_york, new_york_time, to_datetime, to_time
 from tidewheel.daemon.support.mqtt import Connection, Port, make_client
 
 MAX_PAYLOAD = 2**20  # bytes
@@ -28,6 +39,12 @@ Amount = Annotated[float, msgspec.Meta(ge=0, lt=1e18)]
 Time = Annotated[str, msgspec.Meta(max_length=40)] | float
 
 _LATEST = 200 * YEAR
+_MOST_SHARES = 10_000  # for each old one, or old ones for each new
+_TERMS = {
+    "split": "a value: the new shares for each old one, from 0.0001 to 10000",
+    "dividend": "a value: the cash for each share",
+    "rename": "a new_symbol",
+}
 
 
 class MqttFeed(PushedFeed):
@@ -60,6 +77,9 @@ class MqttFeed(PushedFeed):
     def length(self) -> int:
         return duration(self.interval) if self.interval else 0
 
+    def bar_length(self, symbol: str) -> int:
+        return self.length if self.kind == "bars" else 0
+
     def check_access(self) -> None:
         self.connection.tls_context()
         if self.interval and not self.length:
@@ -87,7 +107,7 @@ class MqttFeed(PushedFeed):
                     try:
                         events = read(message.payload, self.kind, length, self.clock.now(), self.instruments)
                         problem = ""
-                    except InputError as error:
+                    except Exception as error:  # or the broker would send this message again, for ever
                         events, problem = [], f"a message on {message.topic.value[:100]!r}: {str(error)[:300]}"
                     yield Delivery(events, acknowledge, problem, more)
         except aiomqtt.MqttError as error:
@@ -101,7 +121,7 @@ def _acknowledge(client: aiomqtt.Client, message: aiomqtt.Message) -> None:
 
 
 class _Price(msgspec.Struct):
-    """A bar if it has a close, or else a quote."""
+    """A corporate action if it names one, a bar if it has a close, or else a quote."""
 
     symbol: Symbol
     start: Time | None = None
@@ -117,9 +137,30 @@ class _Price(msgspec.Struct):
     bid: Price | None = None
     ask: Price | None = None
     price: Price | None = None
+    action: Literal["split", "dividend", "delisting", "rename"] | None = None
+    date: Annotated[str, msgspec.Meta(pattern=r"^\d{4}-\d\d-\d\d$")] | None = None
+    value: Annotated[float, msgspec.Meta(ge=0, lt=1e12)] | None = None
+    new_symbol: Symbol | None = None
 
     def event(self, length: int, now: int, instruments: Instruments) -> Event:
+        if self.action:
+            return self._action(instruments)
         return self._quote(now) if self.close is None and self.open is None else self._bar(length, instruments)
+
+    def _action(self, instruments: Instruments) -> Action:
+        symbol, value = canonical(self.symbol), self.value
+        if self.date is None or instruments[symbol].asset_class != "stock":
+            raise InputError("an action needs a stock's symbol, and its date")
+        time = new_york_time(to_datetime(_time(f"{self.date}T00:00Z")).date())
+        if self.action == "split" and value and 1 / _MOST_SHARES <= value <= _MOST_SHARES:
+            return Split(time, symbol, value)
+        if self.action == "dividend" and value:
+            return Dividend(time, symbol, value)
+        if self.action == "rename" and self.new_symbol and canonical(self.new_symbol) != symbol:
+            return Rename(time, symbol, canonical(self.new_symbol))
+        if self.action == "delisting":
+            return Delisting(time, symbol, value)
+        raise InputError(f"a {self.action} needs {_TERMS[str(self.action)]}")
 
     def _bar(self, length: int, instruments: Instruments) -> Bar:
         if not (self.open and self.high and self.low and self.close) or self.start is None:

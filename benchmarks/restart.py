@@ -26,7 +26,7 @@ from tidewheel.daemon.config import load_config
 from tidewheel.daemon.core.calendars import NYSE
 from tidewheel.daemon.core.events import Bars, Fitted, Refit, WarmupEnd
 from tidewheel.daemon.core.times import HOUR, MINUTE, Clock
-from tidewheel.daemon.engine.engine import Engine
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.engine.status import status_of
 from tidewheel.daemon.ledger.journal import last_step, read_events
 from tidewheel.daemon.ledger.reading import reading
@@ -89,7 +89,7 @@ def minutes(sessions: int) -> Iterator[Bars]:
 def build(config_file: Path, db: Path, sessions: int, lone_bars: bool) -> None:
     """Write the ledger of a live run. The fits' results are written with no fit run, as a restart runs none of them."""
     config = load_config(config_file)
-    engine, version, hour = Engine(config.plan, time_limit(60)), config.plan.strategies[0].version, 0
+    engine, version, hour = PaperEngine(config.plan, time_limit(60)), config.plan.strategies[0].version, 0
     with paper_ledger(db, lambda: None) as ledger:
         ledger.connection.execute("PRAGMA synchronous = OFF")
         journalled = JournalledEngine(engine, ledger, config.setup("live"), Clock(), checkpoint_every=2**62)
@@ -115,7 +115,7 @@ def recover_in_full(config_file: Path, db: Path) -> None:
     """Time a full recovery, and leave the checkpoint that the worst kill would: one just short of the next."""
     config = load_config(config_file)
     with paper_ledger(db, lambda: None) as ledger:
-        engine, total = Engine(config.plan, time_limit(60)), last_step(ledger.connection)[0]
+        engine, total = PaperEngine(config.plan, time_limit(60)), last_step(ledger.connection)[0]
         checkpoints, row, last_row = Checkpoints(engine, ledger, config.setup("live"), Clock()), 0, total // 2
         for half in ("first", "second"):
             began, cpu = time.perf_counter(), time.process_time()

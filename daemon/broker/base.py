@@ -67,7 +67,7 @@ class Broker(ABC):
         elif prices.time >= (security := self.securities[prices.symbol]).last_bar_end:
             trail_quote(security, prices)
             security.note_session(security.is_open(prices.time))
-            security.price = prices.mid
+            security.price, security.last_quote = prices.mid, prices.time
 
     def report(self, time: int) -> None:
         """Have the listener tell strategies of their fills and changed orders now. The journal notes the place."""

@@ -29,9 +29,11 @@ class JournalBroker(Broker):
 
     def begin(self, records: Sequence[Record], before_orders: int) -> None:
         """Take a step's records, and apply those that come before any strategy was called."""
+        self.records = list(records)
         self._waiting.extend(records)
         self._later = len(records) - before_orders
         self._order_ids.clear()
+        self._snapshots.clear()
         for record in records:
             if type(record) is OrderIdTaken:
                 self._order_ids[record.strategy].append(record.id)

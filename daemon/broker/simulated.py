@@ -26,10 +26,7 @@ class SimulatedBroker(MatchingBroker):
         self._charges_financing = any(each.financing_rate or each.borrow_rate for each in costs.values())
 
     def snapshot(self, book: Book, time: int, benchmark: float) -> EquitySnapshot:
-        valuation = self._reviewed.pop(book.name, None) or book.valuation()
-        equity, gross, net, traded = valuation.equity, round(valuation.gross), round(valuation.net), float(book.traded)
-        snapshot = EquitySnapshot(time, book.name, equity, book.funded, book.costs, traded, gross, net, benchmark)
-        self.post(snapshot)
+        self.post(snapshot := book.snapshot(time, benchmark, self._reviewed.pop(book.name, None)))
         return snapshot
 
     def charge_financing(self, time: int) -> None:

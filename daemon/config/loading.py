@@ -89,9 +89,15 @@ class Config:
         feed.instruments = self.plan.instruments
         return feed
 
-    def feed_plan(self, held: Collection[str] = (), also: Mapping[str, Subscription] | None = None) -> FeedPlan:
+    def feed_plan(
+        self,
+        held: Collection[str] = (),
+        also: Mapping[str, Subscription] | None = None,
+        successors: Mapping[str, str] = {},
+    ) -> FeedPlan:
         """What the feeds must supply: for the strategies, for any that `also` names, and for the symbols `held`."""
-        return FeedPlan(self.feeds, self.subscriptions | dict(also or {}), self.currency, self.plan.instruments, held)
+        subscriptions = self.subscriptions | dict(also or {})
+        return FeedPlan(self.feeds, subscriptions, self.currency, self.plan.instruments, held, successors)
 
     def require_strategies(self) -> None:
         if not self.plan.strategies:

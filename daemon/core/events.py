@@ -58,6 +58,17 @@ class Bar(Event, frozen=True, gc=False):
     low_spread: float = nan  # the lowest ask less the lowest bid
 
 
+class EarlierBar(Bar, frozen=True, gc=False):
+    """A live bar that comes after a later bar or corporate action of its symbol. It fills no order."""
+
+    @classmethod
+    def of(cls, bar: Bar) -> Self:
+        return cls(*msgspec.structs.astuple(bar))
+
+    def as_bar(self) -> Bar:
+        return Bar(*msgspec.structs.astuple(self))
+
+
 def fields_of(bars: Sequence[Bar]) -> tuple[str, ...]:
     """The fields that an array of these bars needs."""
     return FIELDS if all(isnan(bar.high_spread) and isnan(bar.low_spread) for bar in bars) else ALL_FIELDS
@@ -189,6 +200,25 @@ class Rename(Action, frozen=True, gc=False):
     new_symbol: str
 
 
+class Announcement(Event, frozen=True, gc=False):
+    """A corporate action that must wait: for its day, or for the bars from before it."""
+
+    symbol: str
+    label: Literal["Split", "Dividend", "Delisting", "Rename"]
+    effective: int
+    terms: float | str | None
+
+    @classmethod
+    def of(cls, known_at: int, action: Action) -> Self:
+        effective, symbol, terms = msgspec.structs.astuple(action)
+        return cls(known_at, symbol, action.label, effective, terms)  # type: ignore[arg-type]
+
+    def action(self) -> Action:
+        kinds: dict[str, Any] = {kind.label: kind for kind in (Split, Dividend, Delisting, Rename)}
+        action: Action = kinds[self.label](self.effective, self.symbol, self.terms)
+        return action
+
+
 class Membership(Event, frozen=True, gc=False):
     """A stock joins or leaves the universe."""
 
@@ -300,6 +330,7 @@ class FeedCoverage(Event, frozen=True, gc=False):
 
     feed: str
     symbols: tuple[str, ...]
+    answering: bool = True  # if not, their silence says nothing; with no symbols, that of all the feed's
 
 
 class Timer(Event, frozen=True, gc=False):
@@ -351,6 +382,10 @@ class Start(Event, frozen=True, gc=False):
     versions: dict[str, str]
 
 
+class ClockSetBack(Event, frozen=True, gc=False):
+    """The clock was fast, and this is the true time. It is the only input at which the engine's time goes back."""
+
+
 class Tick(Event, frozen=True, gc=False):
     """Time has passed with nothing else to say."""
 
@@ -362,6 +397,8 @@ class End(Event, frozen=True, gc=False):
 # Inputs of one instant are taken in this order, so that the order of the config changes nothing.
 _IN_ORDER: tuple[type[Event], ...] = (
     Start,
+    ClockSetBack,
+    Announcement,
     FeedCoverage,
     WarmupStart,
     Rename,
@@ -387,7 +424,7 @@ _IN_ORDER: tuple[type[Event], ...] = (
     End,
 )
 RANK: dict[type[Event], int] = {kind: rank for rank, kind in enumerate(_IN_ORDER)}
-RANK[Bars] = RANK[Bar]
+RANK[Bars] = RANK[EarlierBar] = RANK[Bar]
 
 
 def in_order(event: Event) -> tuple[int, int]:

@@ -210,6 +210,10 @@ class PushedFeed(Feed):
 
     symbols: tuple[str, ...] = ()  # those whose bars it will bring, if that is known; no other feed is asked for them
 
+    def bar_length(self, symbol: str) -> int:
+        """The length of a symbol's bars, if that is known before any has come; or else zero."""
+        return 0
+
     def listen(self, wanted: DataRequest) -> AsyncIterator[Delivery]:
         """Deliver nothing once connected, then each message, and raise `Unavailable` when the connection ends."""
         raise NotImplementedError

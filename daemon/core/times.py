@@ -1,8 +1,8 @@
 """Times and durations are whole microseconds; times count from 1970 in UTC."""
 
 import re
+import time as system
 from datetime import UTC, date, datetime, timedelta
-from time import monotonic
 from zoneinfo import ZoneInfo
 
 from tidewheel.daemon.core.errors import InputError
@@ -52,7 +52,14 @@ class Clock:
 
     def monotonic(self) -> float:
         """Seconds that only ever run forward, for measuring intervals."""
-        return monotonic()
+        return system.monotonic()
+
+    def uptime(self) -> float:
+        """Like `monotonic`, but it also counts the time for which the machine was suspended."""
+        return system.clock_gettime(getattr(system, "CLOCK_BOOTTIME", system.CLOCK_MONOTONIC))
+
+    def note_market_time(self, time: int) -> None:
+        """Hear of a time that a source says has passed. The daemon's clock checks itself against these."""
 
     async def sleep_until(self, time: int) -> None:
         """Sleep until a moment by the wall clock, looking again now and then in case that has jumped."""
@@ -82,7 +89,9 @@ def duration(text: str) -> int:
         raise InputError(f'{text!r} is not a duration; write it as "90s", "15m", "4h", "30d", "2w" or "1y"')
     if match[2] == "M":
         raise InputError(f'{text!r} could be months or minutes; write months in days, as "180d", or minutes as "6m"')
-    return round(float(match[1]) * _UNITS[match[2].lower()])
+    if (span := float(match[1]) * _UNITS[match[2].lower()]) > 1000 * YEAR:
+        raise InputError(f"{text[:40]!r} is too long a duration; the longest is 1000y")
+    return round(span)
 
 
 def describe(span: int) -> str:

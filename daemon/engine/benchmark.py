@@ -37,6 +37,14 @@ class Benchmark:
         last, self._value = self._value, value
         return value / last - 1 if last else 0.0
 
+    def values(self) -> dict[str, float]:
+        """What its shares of each symbol are worth."""
+        return {security.symbol: security.price * shares for security, shares in self._shares.items()}
+
+    def rebase(self, value: float) -> None:
+        """Count the next return from this value."""
+        self._value = value
+
     def is_due(self, time: int) -> bool:
         return not self._shares or time // _REBALANCE_EVERY != self._period
 

@@ -14,7 +14,7 @@ from tidewheel.daemon.portfolio.books import Book
 from tidewheel.daemon.portfolio.securities import CrossSection, Security
 
 _SILENT_SESSIONS = 60
-_FEW_SYMBOLS = 12  # a book of no more than this has their closes recorded
+FEW_SYMBOLS = 12  # a book of no more than this has their closes recorded
 _BENCHMARK_DROP_AFTER = 35 * DAY  # with no bar, after which a symbol leaves the benchmark
 
 
@@ -24,12 +24,16 @@ class DayEnd:
     def __init__(self, account: Account, runners: dict[str, StrategyRunner]) -> None:
         self._account, self._securities, self._runners = account, account.securities, runners
         self._last = 0  # when the last day ended
+        self._newest_bars: dict[str | None, int] = {}  # the end of the newest by then: of each feed, and of any
         self._stocks: defaultdict[str, set[Security]] = defaultdict(set)  # by feed
         self._sessions: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_SILENT_SESSIONS))
 
     def note_coverage(self, coverage: FeedCoverage) -> None:
-        if stocks := {each for each in map(self._securities.__getitem__, coverage.symbols) if each.is_stock}:
+        stocks = {each for each in map(self._securities.__getitem__, coverage.symbols) if each.is_stock}
+        if coverage.answering and stocks:
             self._stocks[coverage.feed] |= stocks
+        elif not coverage.answering and coverage.feed in self._stocks:
+            self._stocks[coverage.feed] -= stocks if coverage.symbols else set(self._stocks[coverage.feed])
 
     def has_begun(self) -> bool:
         """Whether there are days to end. There are none before the first bar, as during years of older statements."""
@@ -38,12 +42,15 @@ class DayEnd:
     def run(self, broker: Broker, time: int) -> None:
         since, self._last = self._last, time
         broker.charge_financing(time)
-        if self._securities.last_bar_end <= since:  # a day with no bar, such as a Saturday, gets no snapshot
+        if not self._has_new_bar(None, self._securities.last_bar_end):  # as on a Saturday
             return
         for stock in self._silent_stocks(since) if self._stocks else ():
             broker.close_out(stock, time, stock.price, "suspension", f"no bar for {_SILENT_SESSIONS} sessions")
         for book in self._account.open_books:
-            self.take_snapshot(broker, book, time)
+            if self._securities.last_bar_end > since:
+                self.take_snapshot(broker, book, time)
+            elif book.name in self._runners:  # only an earlier day's bars have come, late
+                self._advance_benchmark(self._runners[book.name], time)
         for runner in self._runners.values():
             if runner.history.training:
                 runner.history.trim(since)
@@ -54,9 +61,15 @@ class DayEnd:
         snapshot = broker.snapshot(book, time, self._advance_benchmark(runner, time) if runner else 0.0)
         if runner and snapshot:
             runner.sizer.observe(snapshot)
-            for symbol in runner.history.symbols if len(runner.history.symbols) <= _FEW_SYMBOLS else ():
+            for symbol in runner.history.symbols if len(runner.history.symbols) <= FEW_SYMBOLS else ():
                 if (price := self._securities[symbol].price) == price:
                     broker.post(ClosingPrice(time, book.name, symbol, price))
+
+    def _has_new_bar(self, feed: str | None, newest: int) -> bool:
+        is_new = newest > self._newest_bars.get(feed, 0)
+        if is_new:
+            self._newest_bars[feed] = newest
+        return is_new
 
     def _advance_benchmark(self, runner: StrategyRunner, time: int) -> float:
         """The return of a strategy's benchmark since the last call. It is then rebalanced, if that is due."""
@@ -79,8 +92,8 @@ class DayEnd:
     def _silent_stocks(self, since: int) -> list[Security]:
         """The stocks held or on order that have had no bar for 60 sessions in which their feed had others."""
         for feed, stocks in self._stocks.items():
-            if any(stock.last_bar_end > since for stock in stocks):
-                self._sessions[feed].append(since)
+            if self._has_new_bar(feed, newest := max((stock.last_bar_end for stock in stocks), default=0)):
+                self._sessions[feed].append(min(since, newest - 1))
         cut_offs = {feed: days[0] for feed, days in self._sessions.items() if len(days) == _SILENT_SESSIONS}
         latest = max(cut_offs.values(), default=-1)
         books = self._account.values()

@@ -86,7 +86,7 @@ class Engine:
         # The broker fills the orders that were waiting, reporting each fill as it goes, and takes the new prices.
         self.broker.show(event, now)
         if self._risk.loss_limits and isinstance(event, Bar | Bars | Quote):
-            self._risk.check_losses(self.broker, now)
+            self._check_losses(now)
 
         # The strategies are told of what else became of their orders, and then of the event.
         if self._reports and type(event) not in _RESTART:
@@ -121,6 +121,9 @@ class Engine:
         while self.next_rollover < until:
             self._day_end.run(self.broker, self.next_rollover)
             self.next_rollover = next_rollover(self.next_rollover + DAY // 2)  # the next day's, whatever the clocks do
+
+    def _check_losses(self, now: int) -> None:
+        self._risk.check_losses(self.broker, now)
 
     def _report(self) -> None:
         while self._reports:

@@ -214,6 +214,12 @@ class Refitter:
         runner.ctx.last_model, runner.ctx.model_expires = as_stored(result.model), self._expiry(result.scheduled)
         runner.tell("on_fit", runner.ctx.last_model)
 
+    def set_back(self, now: int) -> None:
+        """Forget the fits that a fast clock has asked for, and let the next result replace its model."""
+        self.pending = {time: request for time, request in self.pending.items() if time <= now}
+        self._answered = {time for time in self._answered if time <= now}
+        self.scheduled = min(self.scheduled, now)
+
     def reset(self) -> None:
         self.pending, self.scheduled, self._runner.ctx.last_model = {}, 0, None
         self._answered.clear()

@@ -1,6 +1,6 @@
 """Halts: those that losses trip, and those that an operator asks for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from tidewheel.daemon.broker.base import Broker
 from tidewheel.daemon.core.events import Command
@@ -30,6 +30,16 @@ class RiskManager:
             equity = account[name].valuation().equity if name else account.equity()
             if not holder.halt and (reason := _excessive_loss(limits, holder.high_water, equity)):
                 self._halt(broker, name, "", reason, now)
+
+    def check_past_day(self, broker: Broker, books: Mapping[str, tuple[int, int, int]], now: int) -> None:
+        """Halt on a loss that only late data shows, given each book's equity: at the start, as it was, and as it is."""
+        for name, limits in self.loss_limits.items():
+            if rows := [row for each, row in books.items() if name in ("", each)]:
+                mark = HighWaterMark()
+                mark.day, before, after = map(sum, zip(*rows, strict=True))
+                reason = not _excessive_loss(limits, mark, before) and _excessive_loss(limits, mark, after)
+                if reason and not (self._account[name] if name else self._account).halt:
+                    self._halt(broker, name, "", reason, now)
 
     def obey(self, broker: Broker, command: Command, now: int) -> None:
         name, symbol = command.strategy, command.symbol

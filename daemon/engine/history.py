@@ -69,6 +69,12 @@ class History:
             self.latest, self._latest_symbol = window, bar.symbol
         return is_new
 
+    def add_earlier(self, bar: Bar) -> None:
+        """Keep a bar that fills a gap."""
+        window = self.window_of(bar.symbol, bar.length)
+        if window and bar.symbol in self.columns and bar.known_at < window.last_end:
+            window.add(bar)
+
     def add_bars(self, cross_section: Bars) -> Bars | None:
         """Keep the covered bars of a cross-section. Return them in the order of the columns, unless they are late."""
         if (bars := self.align(cross_section)) is None:

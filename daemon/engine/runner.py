@@ -98,8 +98,8 @@ class StrategyRunner:
 
     def tell(self, hook: str, argument: object) -> None:
         """Call a hook for something other than a bar. No order that the strategy places later is dated before this."""
+        self._last_told = max(self._last_told, self._current.decision_time())  # with no hook, `ctx` still shows it
         if hook in self.hooks:
-            self._last_told = max(self._last_told, self._current.decision_time())
             if hook not in ("on_fill", "on_order"):
                 self._last_news = self._last_told
             self.call(hook, argument)
@@ -107,6 +107,10 @@ class StrategyRunner:
     def earliest_order_time(self) -> int:
         """The time of the last thing that the strategy was shown."""
         return max(self._last_told, self.history.latest.last_end)
+
+    def set_back(self, now: int) -> None:
+        self._last_told, self._last_news = min(self._last_told, now), min(self._last_news, now)
+        self._deferred = self._no_deferred_intents()
 
     def on_bar(self, bar: Bar) -> None:
         if not self.history.add_bar(bar):
@@ -184,15 +188,22 @@ class StrategyRunner:
         elif self.sizer.active:
             self._place_sized(recovering)
         elif not recovering:
-            self._orders.place(intents, self._current.decision_time())
+            self._orders.place(intents, self._order_time())
         intents.clear()
+
+    def _order_time(self) -> int:
+        """The date of its orders. Live, a bar arrives after its end, and other news may have come in between."""
+        current = self._current
+        if (time := current.decision_time()) == current.now or current.reported_at:
+            return time
+        return max(time, self._last_told, *(window.last_end for window in self.history.windows.values()))
 
     def _place_sized(self, recovering: bool) -> None:
         intents, sizer, current = self.intents, self.sizer, self._current
         review = sizer.review_due and isinstance(current.event, Bar | Bars) and not current.reported_at
         if (intents or review) and not recovering:
-            intents[:0] = sizer.rescale(intents, current.decision_time(), review)
+            intents[:0] = sizer.rescale(intents, time := self._order_time(), review)
             self._orders.scale, self._orders.is_sized = sizer.scale, True
-            self._orders.place(intents, current.decision_time())
+            self._orders.place(intents, time)
         if review:
             sizer.review_due = False

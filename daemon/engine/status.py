@@ -67,6 +67,7 @@ class Status(msgspec.Struct, frozen=True):
     stale: list[str]
     halt: str  # why the whole account is halted, if it is
     feeds: Sequence[object] = ()
+    clock: str = ""  # what is wrong with the machine's clock, if anything
 
 
 def status_of(
@@ -93,6 +94,15 @@ def stale_symbols(engine: Engine, time: int) -> list[str]:
     securities = {engine.securities[symbol] for symbol in symbols}
     securities |= {each.conversion_pair() for each in securities if each.foreign}
     return sorted(each.symbol for each in securities if each.delisted_at < each.last_bar_end and each.is_stale(time))
+
+
+def unpriced_symbols(engine: Engine, name: str = "") -> list[str]:
+    """Those that a strategy names, or any that has caught up, and that have yet to have a bar."""
+    runners = (each for each in engine.runners.values() if name in ("", each.name) and not each.ctx.warming_up)
+    named = {symbol for each in runners for symbol in each.history.symbols[: len(each.history.subscription.symbols)]}
+    return sorted(
+        each for each in named if not (engine.securities[each].last_bar_end or engine.securities[each].delisted_at)
+    )
 
 
 def _stale_positions(engine: Engine, time: int) -> list[str]:
@@ -157,6 +167,8 @@ def _state(engine: Engine, book: Book, model: ModelStatus | None) -> tuple[str, 
         return "halted", halt
     if runner.ctx.warming_up:
         return "warming up", "waiting for its history"
+    if not book.active and (unpriced := unpriced_symbols(engine, book.name)):
+        return "warming up", f"no bar for {some(unpriced)} yet"
     if model and model.fitted is None and (runner.ctx.last_model is not None or not book.traded):
         why = "its model is being fitted" if model.fitting else model.note
         why = "; ".join(filter(None, (why, runner.ctx.explanation if runner.ctx.last_model is None else "")))

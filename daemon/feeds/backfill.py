@@ -8,13 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from tidewheel.daemon.core.events import Action, Bars, Event, in_order
+from tidewheel.daemon.core.events import Action, Bar, Bars, EarlierBar, Event, in_order
 from tidewheel.daemon.core.feed import DataRequest, Feed, RecordedFeed, Recording
 from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.feeds.health import FeedMonitor
 from tidewheel.daemon.feeds.missing_sessions import GRACE, note_missing_sessions
 from tidewheel.daemon.feeds.plan import FeedPlan, Group
-from tidewheel.daemon.feeds.sequencer import is_long_past
 from tidewheel.daemon.feeds.supervision import Stream, fill_all, read_recorded
 from tidewheel.daemon.feeds.timeline import Timeline
 
@@ -32,6 +31,7 @@ class Backfill:
         self.group, self.streams, self.until = group, streams, wanted.until
         self.cursors: dict[tuple[str, str], int] = {}  # to commit once every event is in
         self.symbols: dict[str, set[str]] = {}  # those with bars, by feed
+        self.upcoming: list[tuple[Event, FeedMonitor]] = []  # what files hold for later, once `events` has been read
         self.first = wanted.until  # when the oldest new bar was known
         self._plan = plan
         self._wanted = wanted
@@ -51,7 +51,7 @@ class Backfill:
                     wanted = replace(wanted, actions=(*wanted.actions, *actions))
                 # A file that has changed is read again from its start, and the journal drops what it has had.
                 key = name, f"{self.group.name} {recording.fingerprint}"
-                self._add(monitors[name], recording, self._own(recording, cursors.get(key, -1)))
+                self._add(monitors[name], recording, self._own(monitors[name], recording, cursors.get(key, -1)))
                 self.cursors[key] = self.until
 
     async def fetch(self) -> None:
@@ -71,7 +71,10 @@ class Backfill:
             source.monitor.note([*recording.notes, *missing])
             self._add(source.monitor, recording, iter(recording.events))
             resumed = {each.name: each.cursor for each in cursors if each.source is source and not each.new}
-            self._recordings.append(Recording(await asyncio.to_thread(source.cache.late_bars, resumed)))
+            late = await asyncio.to_thread(source.cache.late_bars, resumed)
+            own = [table for table in recording.bars if table.symbols[0] in resumed]
+            overlap = [table.take(table.end <= self._journalled.get(table.symbols[0], 0)) for table in own]
+            self._add_earlier([*late, *overlap])
         for stream, cursor in cursors.items():
             stream.cursor = self.cursors[stream.key] = cursor
             stream.new = False
@@ -82,17 +85,25 @@ class Backfill:
     def events(self) -> Iterator[Event]:
         return Timeline(self._recordings).events()
 
-    def _own(self, recording: Recording, after: int) -> Iterator[Event]:
+    def _add_earlier(self, tables: Sequence[BarTable]) -> None:
+        """Add bars that the ledger may have, or that may fill its gaps."""
+        for table in filter(len, tables):
+            bars = Timeline([Recording([table])]).events()
+            self.add_events([EarlierBar.of(bar) for bar in bars if isinstance(bar, Bar)])
+
+    def _own(self, monitor: FeedMonitor, recording: Recording, after: int) -> Iterator[Event]:
         for event in recording.events:
-            if after < event.known_at <= self.until and self._plan.group_of(event) is self.group:
-                yield event
+            if self._plan.group_of(event) is self.group:
+                if event.known_at > self.until:
+                    self.upcoming.append((event, monitor))
+                elif event.known_at > after:
+                    yield event
 
     def _add(self, monitor: FeedMonitor, recording: Recording, events: Iterator[Event]) -> None:
         def watched() -> Iterator[Event]:
             for event in events:
-                if not is_long_past(event, self._journalled):
-                    monitor.saw(event.known_at)
-                    yield event
+                monitor.saw(event.known_at)
+                yield event
 
         tables = [self._unseen(monitor, table) for table in recording.bars]
         self._recordings.append(

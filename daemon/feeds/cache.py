@@ -12,7 +12,7 @@ from tidewheel.daemon.core.errors import InputError, some
 from tidewheel.daemon.core.events import ALL_FIELDS, FIELDS, RANK, Action, Bar, Event, bar_values, fields_of
 from tidewheel.daemon.core.feed import DataRequest, Member, Page, PolledFeed, Recording, cache_folder
 from tidewheel.daemon.core.tables import BarTable
-from tidewheel.daemon.core.times import FOREVER, to_datetime
+from tidewheel.daemon.core.times import FOREVER, MINUTE, WEEK, to_datetime
 from tidewheel.daemon.feeds.members import carry_over
 from tidewheel.daemon.feeds.missing_sessions import note_missing_sessions
 from tidewheel.daemon.ledger.codec import Damaged
@@ -69,10 +69,12 @@ class Cache:
                 "or set CACHE_DIRECTORY to a folder that can be written"
             ) from None
 
-    def create(self) -> None:
-        """Find out now if the cache cannot be written."""
+    def create(self, now: int) -> None:
+        """Find out now if the cache cannot be written, and take back what a fast clock has marked as fetched."""
         with self._open() as db:
             db.execute("BEGIN IMMEDIATE")
+            db.execute("UPDATE spans SET until = ? WHERE until > ?", [now - WEEK, now + MINUTE])
+            db.execute("DELETE FROM spans WHERE since > until")
 
     def spans(self, stream: str) -> list[tuple[int, int]]:
         with self._open() as db:

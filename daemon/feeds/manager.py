@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from tidewheel.daemon.core.calendars import next_rollover
 from tidewheel.daemon.core.errors import first_failure
-from tidewheel.daemon.core.events import Action, Bar, Bars, Event, FeedCoverage, Quote
+from tidewheel.daemon.core.events import Action, Bar, Bars, EarlierBar, Event, FeedCoverage, Quote, in_order
 from tidewheel.daemon.core.feed import PolledFeed, PushedFeed
 from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, MINUTE, SECOND, Clock
 from tidewheel.daemon.feeds.backfill import Backfill, in_batches
@@ -73,6 +73,7 @@ class FeedManager:
         self._unready = {strategy: self._plan.awaited_by(strategy) for strategy in plan.subscriptions}
         self._followed: set[tuple[str, str]] = set()
         self._priced: dict[str, Stream] = {}
+        self._unanswered: set[str] = set()
         self._caught_up: list[Group] = []
         self._arrived, self._orders_changed = asyncio.Event(), asyncio.Event()
         self._universe_known = asyncio.Event()
@@ -84,6 +85,37 @@ class FeedManager:
     def note_orders(self) -> None:
         """Look again at which symbols have orders waiting."""
         self._orders_changed.set()
+
+    def note_outages(self) -> None:
+        """Tell the engine for which symbols a feed has stopped answering, or resumed. An outage is not a delisting."""
+        for symbol, stream in self._priced.items():
+            monitor = stream.source.monitor
+            is_out = monitor.is_failing(symbol) and not monitor.is_refused(symbol)
+            if is_out != (symbol in self._unanswered):
+                self._unanswered ^= {symbol}
+                self._accept(
+                    [FeedCoverage(self._clock.now(), stream.source.name, (symbol,), not is_out)], Receipt(monitor)
+                )
+
+    def bar_length(self, symbol: str) -> int:
+        """The length of a symbol's bars, as far as any feed can tell before one has come; or else zero."""
+        pushed = (feed.bar_length(symbol) for feed in self._feeds.values() if isinstance(feed, PushedFeed))
+        return self._sequencer.polled.get(symbol) or max(pushed, default=0)
+
+    def set_aside(self, symbol: str, problem: str) -> None:
+        """Count against a symbol's feed something that it has brought, and that cannot be true."""
+        priced = (monitor for name, monitor in self._monitors.items() if "bars" in self._feeds[name].kinds)
+        (self._sequencer.monitors.get(symbol) or next(priced)).rejected("unreadable", problem)
+
+    async def ask_the_time(self, supposed: int) -> None:
+        """Let the clock hear the time of the latest trade of a polled symbol in each market."""
+        markets = {self._plan.instruments[symbol].calendar: stream for symbol, stream in self._priced.items()}
+        for stream in markets.values():
+            with suppress(Exception):  # a feed that fails is reported by its polls
+                async with asyncio.timeout(self._timing.reply):
+                    for event in await stream.source.feed.latest(stream.name, supposed, self._web):
+                        if isinstance(event, Quote):
+                            self._clock.note_market_time(event.time)
 
     async def run(self, deliver: Callable[[Batch], None]) -> None:
         """Run until cancelled. Nothing is acknowledged before `deliver` has returned, and its failure ends the run."""
@@ -144,6 +176,9 @@ class FeedManager:
     async def _start_all(self) -> None:
         """Start each group when its history is in; or all at once if days were missed, as those need every price."""
         last_bars = self._sequencer.last_bars
+        if last_bars and self._sources:  # until a stream has answered, its silence says nothing
+            newest = max(last_bars.values())
+            self._deliver(Batch([FeedCoverage(newest, name, (), False) for name in self._sources], is_history=True))
         missed_a_day = last_bars and next_rollover(max(last_bars.values())) < self._clock.now()
         known = set(map(self._plan.group_of_symbol, last_bars))
         fetching = {group: self._tasks.create_task(self._fetch_history(group)) for group in self._plan.groups}
@@ -170,6 +205,12 @@ class FeedManager:
         await backfill.fetch()
         if group is self._plan.news_group:
             backfill.add_events(self._universe.changes(wanted.until))
+        for stream in streams:
+            if bar_length(stream.source.feed, stream.name) and stream.name in self._sequencer.last_bars:
+                if stream.key in backfill.cursors or stream.source.monitor.is_refused(stream.name):
+                    backfill.symbols.setdefault(stream.source.name, set()).add(stream.name)
+                else:
+                    self._unanswered.add(stream.name)
         for feed, symbols in backfill.symbols.items():
             backfill.add_events(self._sequencer.new_coverage(feed, sorted(symbols), backfill.first))
         return backfill
@@ -179,6 +220,7 @@ class FeedManager:
         backfills = await asyncio.gather(*histories)
         await self._deliver_history(backfills)
         for backfill in backfills:
+            self._tasks.create_task(self._deliver_upcoming(backfill.upcoming))
             while (
                 backfill.streams and self._clock.now() - backfill.until > HOUR
             ):  # it took so long that there is more to get
@@ -193,6 +235,12 @@ class FeedManager:
             self._deliver(Batch(events, is_history=True, strategies=strategies))
         if cursors := {key: cursor for backfill in backfills for key, cursor in backfill.cursors.items()}:
             self._deliver(Batch(cursors=cursors))
+
+    async def _deliver_upcoming(self, events: Sequence[tuple[Event, FeedMonitor]]) -> None:
+        """Bring each of the events that files list ahead, such as a split, when its time comes."""
+        for event, monitor in sorted(events, key=lambda each: in_order(each[0])):
+            await self._clock.sleep_until(event.known_at)
+            self._accept([event], Receipt(monitor))
 
     def _go_live(self, backfill: Backfill) -> None:
         group = backfill.group
@@ -273,6 +321,8 @@ def _batches(events: list[Event], present: int, plan: FeedPlan) -> Iterator[Batc
 
 
 def _is_old(event: Event, present: int) -> bool:
+    if isinstance(event, EarlierBar):  # no strategy is called with it
+        return False
     if isinstance(event, Bar | Bars):
         return present - event.known_at > max(event.length, MINUTE)  # the next one is due
     if isinstance(event, Quote):

@@ -10,7 +10,7 @@ from tidewheel.daemon.core.events import Action, Bar, Bars, Event, FeedCoverage,
 from tidewheel.daemon.core.feed import DataRequest, Feed, Kind, Member, PolledFeed, PushedFeed
 from tidewheel.daemon.core.instruments import Instruments, canonical, conversion_pairs
 from tidewheel.daemon.core.subscriptions import Subscription
-from tidewheel.daemon.core.times import DAY, WEEK
+from tidewheel.daemon.core.times import DAY, FOREVER, WEEK
 
 _PRICES: frozenset[Kind] = frozenset({"bars", "actions"})
 _MARGIN = 10 * DAY  # for weekends and holidays
@@ -37,7 +37,10 @@ class Group(msgspec.Struct, eq=False):
 
 
 class FeedPlan:
-    """What a run's feeds must supply, for its strategies and for the symbols that its books have `held`."""
+    """What a run's feeds must supply, for its strategies and for the symbols that its books have `held`.
+
+    `successors` has each symbol that is no more, with the one that it was renamed to, if any.
+    """
 
     def __init__(
         self,
@@ -46,12 +49,18 @@ class FeedPlan:
         currency: str,
         instruments: Instruments,
         held: Collection[str] = (),
+        successors: Mapping[str, str] = {},
     ) -> None:
         self.feeds, self.subscriptions, self.currency, self.instruments = feeds, subscriptions, currency, instruments
-        self._own = {name: _own_symbols(feed) for name, feed in feeds.items() if "bars" in feed.kinds}
+        self._successors = successors
+        self._own = {
+            name: {successors.get(symbol) or symbol for symbol in _own_symbols(feed)}
+            for name, feed in feeds.items()
+            if "bars" in feed.kinds
+        }
         own = {symbol for symbols in self._own.values() for symbol in symbols}
         self.symbols = self.symbols_for(subscriptions.values(), {*held, *own})
-        self.promised = own.union(*(each.symbols for each in subscriptions.values()))
+        self.promised = own.union(*(each.symbols for each in subscriptions.values())) - set(successors)
 
         beyond_prices = any(feed.kinds - _PRICES or "bars" not in feed.kinds for feed in feeds.values())
         readers = {
@@ -104,7 +113,7 @@ class FeedPlan:
         if any(not own and not isinstance(self.feeds[name], PolledFeed) for name, own in self._own.items()):
             return
         served = {stream for group in self.groups for _, stream in self.streams(group, self.request())}
-        served = served.union(*self._own.values())
+        served = served.union(*self._own.values(), self._successors)
         has_universe = any("membership" in feed.kinds for feed in self.feeds.values())
         for name, subscription in self.subscriptions.items():
             for symbol in sorted(set(self.symbols_for([subscription])) - served):
@@ -159,10 +168,12 @@ class FeedPlan:
         claimed = {symbol for name in pushed for symbol in self._own[name]}
         for name in sorted(offers, key=lambda name: (len(offers[name]), name)):
             servers |= {symbol: name for symbol in offers[name] if symbol not in servers and symbol not in claimed}
+        members = {member.symbol for member in wanted.universe if member.end == FOREVER}  # a ticker can be reused
         return found + [
             (name, symbol)
             for symbol, name in servers.items()
             if self.group_of_symbol(symbol) is group and (group.subscriptions or symbol in self.symbols)
+            if symbol not in self._successors or symbol in members
         ]
 
     def history_span(self, group: Group, bar_length: int = 0) -> int:

@@ -1,25 +1,20 @@
 """Puts live events in order: each bar once, and a period's bars together."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 
 import msgspec
 
-from tidewheel.daemon.core.events import Action, Bar, Bars, Event, FeedCoverage, Opening, Quote
+from tidewheel.daemon.core.events import Action, Bar, Bars, EarlierBar, Event, FeedCoverage, Opening, Quote
 from tidewheel.daemon.core.instruments import AssetClass
-from tidewheel.daemon.core.times import FOREVER, MINUTE, SECOND, WEEK
+from tidewheel.daemon.core.times import FOREVER, MINUTE, SECOND
 from tidewheel.daemon.feeds.health import FeedMonitor
 from tidewheel.daemon.feeds.plan import FeedPlan, Group
 
 _REMEMBERED_KEYS = 50_000  # older repeats are caught by the journal
 _MISSES = 3  # periods in a row, after which a symbol is not waited for until it returns
 _FIRST_BAR_WAIT = SECOND // 4  # the wait for company at the very first bar of a group that cannot know its symbols
-
-
-def is_long_past(event: Event, last_bars: Mapping[str, int]) -> bool:
-    """Whether it is a corporate action from before the ledger's prices, which already reflect it."""
-    return isinstance(event, Action) and event.known_at < last_bars.get(event.symbol, 0) - WEEK
 
 
 class Receipt(msgspec.Struct, gc=False):
@@ -55,6 +50,7 @@ class Sequencer:
     def __init__(self, plan: FeedPlan, last_bars: dict[str, int], pushed_wait: int) -> None:
         self.last_bars = last_bars
         self.polled: dict[str, int] = {}  # the bar length of each symbol that is polled
+        self.monitors: dict[str, FeedMonitor] = {}  # by symbol: that of the feed which last brought any of it
         self.deadline = FOREVER  # when `drain` should next be called, if nothing is added before
         self._plan = plan
         self._pushed_wait = pushed_wait
@@ -123,11 +119,15 @@ class Sequencer:
     def _take(self, event: Event, receipt: Receipt, time: int) -> None:
         if self._is_repeat(event):
             receipt.monitor.health.repeated += 1
-            return
-        receipt.monitor.saw(event.known_at)
-        if isinstance(event, Bar):
+            if not isinstance(event, Bar):
+                return
+            event = EarlierBar.of(event)  # it may fill a gap, which only the engine can tell
+        receipt.monitor.saw(min(event.known_at, time))
+        if isinstance(event, Bar | Action | Quote):
+            self.monitors[event.symbol] = receipt.monitor
+        if type(event) is Bar:
             self._take_bar(event, receipt, time)
-        elif isinstance(event, Action | Quote) and (period := self._newest_held.get(event.symbol)):
+        elif isinstance(event, Action | Quote | EarlierBar) and (period := self._newest_held.get(event.symbol)):
             period.after.append(event)
             period.receipts.append(receipt)
             receipt.waiting += 1
@@ -137,8 +137,8 @@ class Sequencer:
     def _is_repeat(self, event: Event) -> bool:
         if isinstance(event, Bar):
             return event.known_at <= self.last_bars.get(event.symbol, 0)
-        if is_long_past(event, self.last_bars):
-            return True
+        if isinstance(event, Action):  # an announcement may be corrected, so the journal must decide
+            return False
         if isinstance(event, Quote):
             last = self._last_quotes.get(event.symbol, (0, 0.0))
             if event.time < last[0] or (event.time, event.mid) == last:

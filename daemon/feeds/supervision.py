@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
-from tidewheel.daemon.core.events import Bar, Event, Message, Quote, in_order
+from tidewheel.daemon.core.events import Action, Bar, Event, Message, Quote, in_order
 from tidewheel.daemon.core.feed import DataRequest, Page, PolledFeed, RecordedFeed, Recording, Web
 from tidewheel.daemon.core.times import DAY, MINUTE, SECOND, iso
 from tidewheel.daemon.feeds.cache import Cache
@@ -90,7 +90,7 @@ class SupervisedFeed:
         self.web = web
         self.timing = timing
         self.cache = Cache(feed)
-        self.cache.create()
+        self.cache.create(monitor.clock.now())
         self.retrier = Retrier(monitor, timing)
         self.slots = asyncio.Semaphore(_STREAMS_AT_ONCE)
 
@@ -217,6 +217,8 @@ def _on_the_grid(bar: Bar) -> bool:
 
 def is_credible(event: Event, monitor: FeedMonitor) -> bool:
     """Whether an event can be true. One that cannot is counted."""
+    if time := _market_time(event):
+        monitor.clock.note_market_time(time)
     if stamp(event) > monitor.clock.now() + CLOCK_SKEW:
         monitor.rejected("future", f"a {type(event).__name__.lower()} stamped in the future, at {iso(stamp(event))}")
     elif isinstance(event, Bar) and not _has_possible_prices(event):
@@ -229,9 +231,15 @@ def is_credible(event: Event, monitor: FeedMonitor) -> bool:
 
 
 def stamp(event: Event) -> int:
-    """The latest time that an event claims has passed."""
-    own = event.time if isinstance(event, Quote) else event.posted_at if isinstance(event, Message) else 0
-    return max(own, event.known_at)
+    """The latest time that an event claims has passed. A corporate action may be announced ahead."""
+    return 0 if isinstance(event, Action) else max(_market_time(event), event.known_at)
+
+
+def _market_time(event: Event) -> int:
+    """The time that the source itself gave an event; zero if it may be that of our own clock."""
+    if isinstance(event, Bar):
+        return event.known_at
+    return event.time if isinstance(event, Quote) else event.posted_at if isinstance(event, Message) else 0
 
 
 def _has_possible_prices(bar: Bar) -> bool:

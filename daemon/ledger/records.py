@@ -2,18 +2,19 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import TypeVar, cast
 
 from msgspec.structs import fields
 
-from tidewheel.daemon.core.records import Record
+from tidewheel.daemon.core.records import ClosingPrice, EquitySnapshot, Record
 from tidewheel.daemon.ledger.codec.records import RECORDS, record_codec
 from tidewheel.daemon.support.blanking import all_blanked
 
 R = TypeVar("R", bound=Record)
+DAILY = (EquitySnapshot, ClosingPrice)  # a live run may restate these
 
 # One statement of many rows is about twice as quick as `executemany`, which goes back to Python for each.
 _ROWS_A_STATEMENT = 64
@@ -60,3 +61,22 @@ def has_column(connection: sqlite3.Connection, table: str, name: str) -> bool:
 
 def _quoted(columns: Iterable[str]) -> str:
     return ", ".join(f"[{column}]" for column in columns)
+
+
+def write_days(connection: sqlite3.Connection, records: Sequence[Record]) -> None:
+    """Write equity snapshots and closing prices. Each replaces that of its day, and the tables stay in order."""
+    for kind in DAILY:
+        if new := [record for record in records if type(record) is kind]:
+            table, first = RECORDS[kind].table, min(record.time for record in new)
+            # The rows are in order, so only the table's end is searched.
+            last_before = f"SELECT rowid FROM {table} WHERE time < ? ORDER BY rowid DESC LIMIT 1"
+            later = f"WHERE rowid > coalesce(({last_before}), 0)"
+            rows = as_they_stand([*read_records(connection, kind, f"{later} ORDER BY rowid", first), *new])
+            connection.execute(f"DELETE FROM {table} {later}", [first])
+            write_records(connection, rows)
+
+
+def as_they_stand(records: Iterable[Record]) -> list[Record]:
+    """The last of each day's records of one kind, in order of time."""
+    latest = {(record.time, record.strategy, getattr(record, "symbol", "")): record for record in records}
+    return sorted(latest.values(), key=attrgetter("time"))

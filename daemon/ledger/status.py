@@ -37,7 +37,9 @@ def health(status: dict[str, Any], running: bool, now: int) -> tuple[bool, str]:
     if not running:
         return False, f"stopped {describe(age)} ago"
     troubles = [f"the daemon has not written for {describe(age)}"] if age > _SILENCE else []
-    troubles += [f"feed {feed['name']} is {feed['state']}" for feed in status["feeds"] if feed["failing"]]
+    troubles += filter(None, [status.get("clock")])
+    failing = [feed for feed in status["feeds"] if feed["failing"] or feed["state"] in ("failing", "degraded")]
+    troubles += [f"feed {feed['name']} is {feed['state']}" for feed in failing]
     troubles += [f"{book['name']} is {book['state']}" for book in status["books"] if book["state"] in _NOT_TRADING]
     if status["mode"] == "live" and (stale := status["stale"]):
         troubles.append(f"stale: {some(stale, 5)}")

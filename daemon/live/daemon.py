@@ -15,7 +15,7 @@ from tidewheel.daemon.core.calendars import NYSE
 from tidewheel.daemon.core.errors import InputError, TidewheelError
 from tidewheel.daemon.core.secrets import secret
 from tidewheel.daemon.core.times import SECOND, Clock, duration
-from tidewheel.daemon.engine.engine import Engine
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.engine.status import Status, status_of
 from tidewheel.daemon.feeds.health import FeedHealth
 from tidewheel.daemon.feeds.recorded import MarketData, Moment, load_data
@@ -30,6 +30,7 @@ from tidewheel.daemon.live.playback import Playback
 from tidewheel.daemon.live.publishing import Publisher, Webhook
 from tidewheel.daemon.live.realtime import RealTime
 from tidewheel.daemon.live.service import Service, Stopping
+from tidewheel.daemon.live.steady_clock import SteadyClock
 from tidewheel.daemon.live.tasks import end_tasks
 
 _BUSY_STATUS_SECONDS, _QUIET_STATUS_SECONDS = 0.5, 10  # between writes of the status, with news and with none
@@ -51,7 +52,7 @@ class RunMode(Protocol):
 
     def feeds(self) -> Sequence[FeedHealth]: ...
 
-    def alert_on_stale(self, status: Status) -> None: ...
+    def review(self, status: Status) -> Status: ...
 
     def look_around(self) -> None: ...
 
@@ -71,7 +72,7 @@ def run(
         if speed is None:
             for feed in config.feeds.values():
                 feed.check_access()
-            setup = config.setup("live")
+            setup, clock = config.setup("live"), SteadyClock(clock)
             NYSE.is_open(clock.now())  # building the calendar takes a moment, which no bar should wait for
         else:
             data = load_data(config.feed_plan())
@@ -79,7 +80,9 @@ def run(
             check_data(config.plan, data, *period)
             recorded = PlaybackPlan(data, period, speed)
             setup = config.setup("playback", data.fingerprints, data.notes, data.synthetic)
-        engine = Engine(config.plan, time_limit(_seconds(config.sections.daemon.call_limit)))
+        engine = PaperEngine(
+            config.plan, time_limit(_seconds(config.sections.daemon.call_limit), service.feed_watchdog)
+        )
         journalled = JournalledEngine(engine, ledger, setup, clock)
         service.notify("READY=1\nSTATUS=recovering")
         journalled.start(service.heartbeat)
@@ -100,7 +103,7 @@ class _Daemon:
         if recorded:
             self._mode = Playback(recorded.data, recorded.period, recorded.speed, journalled, self._workers)
         else:
-            self._mode = RealTime(config, journalled, self._workers)
+            self._mode = RealTime(config, journalled, self._workers, self._keep_alive)
         self._senders: list[Publisher | Webhook] = [Publisher(sections.publish, journalled)] if sections.publish else []
         if url := secret(sections.alerts.webhook_from):
             self._senders.append(Webhook(url, journalled))
@@ -141,17 +144,21 @@ class _Daemon:
             self._mode.look_around()
             self._write_status()
 
+    def _keep_alive(self) -> None:
+        """Do the housekeeping that cannot wait, in the middle of work that holds the event loop."""
+        self._service.heartbeat()
+        self._write_status()
+
     def _write_status(self, always: bool = False) -> None:
         journalled, clock, feeds = self._journalled, self._journalled.clock, self._mode.feeds()
         journalled.synthetic |= any(feed.synthetic for feed in feeds)
-        state = journalled.seq, msgspec.json.encode(feeds)
+        state = journalled.seq, journalled.has_changes(), msgspec.json.encode(feeds)
         pause = _QUIET_STATUS_SECONDS if state == self._written else _BUSY_STATUS_SECONDS
         if always or clock.monotonic() >= self._written_at + pause:
             status = status_of(
                 journalled.engine, journalled.setup.mode, self._mode.time(), clock.now(), journalled.synthetic, feeds
             )
-            self._mode.alert_on_stale(status)
-            journalled.commit(status)
+            journalled.commit(self._mode.review(status))
             self._written, self._written_at = state, clock.monotonic()
 
     async def _empty_outboxes(self) -> None:

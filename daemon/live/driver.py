@@ -1,6 +1,7 @@
 """Trading in real time: what the feeds bring, the timers and the fits' results become the engine's inputs."""
 
 from collections.abc import Callable, Collection, Iterable
+from itertools import chain
 
 from tidewheel.daemon.core.calendars import FX, NYSE
 from tidewheel.daemon.core.events import RANK, Bar, Bars, Event, Gap, Tick, WarmupEnd, WarmupStart
@@ -9,20 +10,31 @@ from tidewheel.daemon.engine.context import ON_TIME
 from tidewheel.daemon.engine.fits import FitRequest
 from tidewheel.daemon.engine.schedules import AFTER_ALL, TimerQueue
 from tidewheel.daemon.feeds.manager import Batch
+from tidewheel.daemon.live.admission import Admission
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
 
-_TIMERS = "(timers)"  # among the cursors, beside the feeds: how far each strategy's schedules have run
+TIMERS = "(timers)"  # among the cursors, beside the feeds: how far each strategy's schedules have run
 _DAILY_BAR_WAIT = 30 * MINUTE
 _CATCH_UP_WAIT = 10 * MINUTE  # after which days go on ending without it
+_COMMIT_SECONDS = 1.0  # at least this often, however long a batch takes
 
 
 class LiveDriver:
     """Puts live inputs in order and commits them. It is synchronous, and is told the time.
 
-    `start_fit` is to run a fit in the background, and to hand its result to `add_result`.
+    `start_fit` is to run a fit in the background, and to hand its result to `add_result`. `set_aside` is told the
+    symbol of each input that cannot be true, and why. `keep_alive` is called after each commit inside a long batch.
     """
 
-    def __init__(self, journalled: JournalledEngine, start_fit: Callable[[FitRequest], object], now: int) -> None:
+    def __init__(
+        self,
+        journalled: JournalledEngine,
+        start_fit: Callable[[FitRequest], object],
+        now: int,
+        set_aside: Callable[[str, str], None] = lambda symbol, problem: None,
+        keep_alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._admission, self._keep_alive = Admission(journalled, set_aside, now), keep_alive
         self._journalled, self._engine, self._start_fit = journalled, journalled.engine, start_fit
         self._started, self._last_input = now, journalled.engine.current.now
         self._behind = set(self._engine.runners)  # the strategies that have yet to catch up
@@ -30,18 +42,24 @@ class LiveDriver:
         self._held: dict[str, int] = {}  # until when a strategy's next timer has been waiting for a bar
         self._results = TimerQueue()
         self._fitting: set[tuple[str, int]] = set()
+        self._commit_due = 0.0
         self._commit()
 
     def deliver(self, batch: Batch, now: int) -> None:
         """Take a batch from the feeds. It is committed when this returns."""
         journalled = self._journalled
+        self._commit_due = journalled.clock.monotonic() + _COMMIT_SECONDS
         if batch.is_history:
             self._catch_up(batch.events, batch.strategies, now)
         elif batch.events:
             self._run_due(now)
             for event in batch.events:
-                journalled.step(event, now)
+                for admitted in self._admission.admit(event, now):
+                    journalled.step(admitted, now)
+                self._commit_if_due()
             self._run_due(now)
+        if self._engine.has_rows_to_restate:
+            journalled.step(Tick(self._engine.current.now), self._engine.current.now)
         for (feed, stream), position in batch.cursors.items():
             journalled.move_cursor(feed, stream, position)
         if ready := tuple(name for name in batch.ready if name in self._behind):
@@ -63,16 +81,23 @@ class LiveDriver:
 
     def wake(self, now: int) -> None:
         """Take whatever has come due: timers, refits, results, commands and the day's end."""
+        self._commit_due = self._journalled.clock.monotonic() + _COMMIT_SECONDS
         self._run_due(now)
         self._journalled.take_commands(now)
-        if now > self._engine.next_rollover + ON_TIME and (not self._behind or now > self._started + _CATCH_UP_WAIT):
+        is_day_over = now > self._engine.next_rollover + ON_TIME
+        if (is_day_over or self._engine.has_rows_to_restate) and self._is_current(now):
             self._journalled.step(Tick(now), now)
         self._commit()
 
     def next_wake(self, now: int) -> int:
         """The next time at which `wake` has work that no schedule announces."""
-        times = self._results.next_time, self._engine.next_rollover + ON_TIME + 1, *self._held.values()
+        day_end = self._engine.next_rollover + ON_TIME + 1
+        times = self._results.next_time, self._admission.next_due(), day_end, *self._held.values()
         return min((time for time in times if time > now), default=FOREVER)
+
+    def _is_current(self, now: int) -> bool:
+        """Whether the engine's time may be brought up to the present. A catch-up wants its days in their turn."""
+        return not self._behind or now > self._started + _CATCH_UP_WAIT
 
     def _catch_up(self, events: Iterable[Event], strategies: Collection[str], now: int) -> None:
         """Take past events as a warm-up of these strategies, each event at its own time."""
@@ -83,12 +108,16 @@ class LiveDriver:
             time = min(event.known_at, now)
             for name in behind:
                 # A new strategy's timers start with its first bar, not with some far older membership.
-                if isinstance(event, Bar | Bars) or (_TIMERS, name) in self._journalled.cursors:
+                if isinstance(event, Bar | Bars) or (TIMERS, name) in self._journalled.cursors:
                     self._run_timers(name, time, RANK[type(event)])
-            self._journalled.step(event, time)
+            for admitted in chain(self._admission.due_actions(time), self._admission.admit(event, now)):
+                self._journalled.step(admitted, min(admitted.known_at, time))
+            self._commit_if_due()
         self._end_warmup(trading, now)
 
     def _run_due(self, now: int) -> None:
+        for action in self._admission.due_actions(now) if self._is_current(now) else ():
+            self._journalled.step(action, now)
         for name in self._timers:
             if name not in self._behind and (due := self._hold_for_bar(name)) <= now:
                 # After a suspend or a jump of the clock, the timers that were missed are a warm-up too.
@@ -113,14 +142,15 @@ class LiveDriver:
         """Take a strategy's timers and refits up to a time and rank; each at its own time, unless `taken_at` says."""
         journalled = self._journalled
         if name not in self._timers:
-            journalled.move_cursor(_TIMERS, name, journalled.cursors.get((_TIMERS, name), until))
+            journalled.move_cursor(TIMERS, name, journalled.cursors.get((TIMERS, name), until))
             self._timers[name] = TimerQueue()
             self._timers[name].add_schedules(
-                name, self._engine.runners[name].strategy, journalled.cursors[_TIMERS, name]
+                name, self._engine.runners[name].strategy, journalled.cursors[TIMERS, name]
             )
         for event in self._timers[name].due(until, rank):
             journalled.step(event, taken_at or event.known_at)
-            journalled.move_cursor(_TIMERS, name, event.known_at)
+            journalled.move_cursor(TIMERS, name, event.known_at)
+            self._commit_if_due()
 
     def _start_warmup(self, names: tuple[str, ...]) -> None:
         if names:
@@ -129,6 +159,12 @@ class LiveDriver:
     def _end_warmup(self, names: tuple[str, ...], now: int) -> None:
         if names:
             self._journalled.step(WarmupEnd(now, names), now)
+
+    def _commit_if_due(self) -> None:
+        if (monotonic := self._journalled.clock.monotonic)() > self._commit_due:
+            self._commit()
+            self._keep_alive()
+            self._commit_due = monotonic() + _COMMIT_SECONDS
 
     def _commit(self) -> None:
         """Commit the steps so far, and then start the fits that they asked for."""

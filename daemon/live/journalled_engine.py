@@ -1,24 +1,25 @@
 """An engine and its ledger. Inputs, and all that they cause, are committed together, before anyone is told."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Literal, cast
 
 from tidewheel.daemon.core.errors import InputError, some
-from tidewheel.daemon.core.events import Command, Event, Start, WarmupStart
+from tidewheel.daemon.core.events import ClockSetBack, Command, Event, Start, WarmupStart
 from tidewheel.daemon.core.records import Alert, Record
 from tidewheel.daemon.core.times import Clock
-from tidewheel.daemon.engine.engine import Engine
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.engine.status import Status
 from tidewheel.daemon.ledger.commands import waiting_commands
 from tidewheel.daemon.ledger.journal import Step, has_key, last_step, write_steps
 from tidewheel.daemon.ledger.progress import clear_progress, write_progress
-from tidewheel.daemon.ledger.records import write_records
+from tidewheel.daemon.ledger.records import DAILY, write_days, write_records
 from tidewheel.daemon.ledger.setups import Setup, StartRow, read_starts, write_start
 from tidewheel.daemon.ledger.status import read_status, write_status
 from tidewheel.daemon.ledger.writing import Ledger
 from tidewheel.daemon.live.checkpoints import Checkpoints
 from tidewheel.daemon.live.logs import log, log_records
+from tidewheel.daemon.live.quarantine import Quarantine
 from tidewheel.daemon.live.recovery import recover
 from tidewheel.daemon.support.blanking import blanked
 
@@ -32,7 +33,7 @@ class JournalledEngine:
     """
 
     def __init__(
-        self, engine: Engine, ledger: Ledger, setup: Setup, clock: Clock, checkpoint_every: int | None = None
+        self, engine: PaperEngine, ledger: Ledger, setup: Setup, clock: Clock, checkpoint_every: int | None = None
     ) -> None:
         self.engine, self.setup, self.clock = engine, setup, clock
         self.connection = ledger.connection
@@ -41,7 +42,8 @@ class JournalledEngine:
             (feed, stream): time for feed, stream, time in self.connection.execute("SELECT * FROM cursors")
         }
         self.on_commit: list[Callable[[], object]] = []
-        self._ledger = ledger
+        self._ledger, self._is_live = ledger, setup.mode == "live"
+        self._quarantine = Quarantine(self.connection, self.alert)
         starts = read_starts(self.connection)
         self._began = clock.now()
         # The first start's time tells this ledger from any other, wherever the file is moved.
@@ -74,7 +76,7 @@ class JournalledEngine:
         self._start = StartRow(self._began, self.seq + 1, self.setup)
         # The engine's clock stays where it was, so that the days of a catch-up end in their turn.
         self.step(Start(self._start.time, self.setup.versions), self.engine.current.now)
-        if self.setup.mode == "live":  # each strategy's warm-up ends once it has caught up
+        if self._is_live:  # each strategy's warm-up ends once it has caught up
             self.step(WarmupStart(self._began, tuple(self.engine.runners)), self.engine.current.now)
         self.seal()
 
@@ -98,21 +100,29 @@ class JournalledEngine:
         log.info("recovered", ledger=str(path), inputs=self.seq, from_checkpoint=checkpoint)
 
     def step(self, event: Event, time: int) -> None:
-        """Step the engine, unless this event has come before. Time never runs backwards."""
-        if (key := event.key) is not None and self.setup.mode == "live":
-            if key in self._keys or has_key(self.connection, key):
-                return
+        """Step the engine, unless this event has come before. Time runs backwards only when the clock is set back."""
+        if self._is_live and (self.has_had(event) or self._quarantine.holds(event)):
+            return
+        if (key := event.key) is not None:
             self._keys.add(key)
-        time, began = max(time, self.engine.current.now), self.clock.monotonic()
+        time, began = (
+            time if type(event) is ClockSetBack else max(time, self.engine.current.now),
+            self.clock.monotonic(),
+        )
         event = blanked(event)  # as the journal will hold it, so that a restart shows strategies the same
         try:
             self.engine.step(event, time)
         except BaseException as error:
             self._failure = error
+            if self._is_live:
+                self._quarantine.add(event, error)
             raise
         self._checkpoints.add_work(self.clock.monotonic() - began)
         self.seq += 1
         self._open.append(Step(self.seq, time, event, *self.engine.drain_records()))
+
+    def has_had(self, event: Event) -> bool:
+        return (key := event.key) is not None and (key in self._keys or has_key(self.connection, key))
 
     def take_commands(self, time: int) -> None:
         for number, action, strategy, symbol in waiting_commands(self.connection):
@@ -145,8 +155,7 @@ class JournalledEngine:
             with self._ledger.transaction() as connection:
                 if self._start:
                     write_start(connection, self._start)
-                write_steps(connection, steps, keyed=self.setup.mode == "live")
-                write_records(connection, records)
+                self._write(steps, records)
                 if taken := [(step.time, step.event.id) for step in steps if type(step.event) is Command]:
                     connection.executemany("UPDATE commands SET taken = ? WHERE id = ?", taken)
                 if moved := [(*key, position) for key, position in self._moved.items()]:
@@ -155,9 +164,11 @@ class JournalledEngine:
                     write_status(connection, status)
         except BaseException as error:
             self._failure = error
+            if self._is_live:
+                self._quarantine.find_unstorable(steps, error, lambda step: self._write([step], step.records))
             raise
         self._start, self._whole, self._keys, self._alerts, self._moved = None, [], set(), [], {}
-        log_records(records, trades=self.setup.mode == "live")
+        log_records(records, trades=self._is_live)
         for callback in self.on_commit if records else ():
             callback()
         if self._is_committed():
@@ -167,6 +178,12 @@ class JournalledEngine:
         """Save a checkpoint before a stop, unless the engine is ahead of the ledger."""
         if self._is_committed():
             self._checkpoints.save(self.seq)
+
+    def _write(self, steps: Sequence[Step], records: Sequence[Record]) -> None:
+        write_steps(self.connection, steps, keyed=self._is_live)
+        if self._is_live:
+            write_days(self.connection, records)
+        write_records(self.connection, [each for each in records if not (self._is_live and type(each) in DAILY)])
 
     def _is_committed(self) -> bool:
         return bool(self.seq) and not (self._open or self._whole or self._failure)

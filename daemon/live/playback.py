@@ -34,8 +34,9 @@ class Playback:
     def feeds(self) -> Sequence[FeedHealth]:
         return ()
 
-    def alert_on_stale(self, status: Status) -> None:
-        """Do nothing, since recorded data is never late."""
+    def review(self, status: Status) -> Status:
+        """Add nothing, since recorded data is never late."""
+        return status
 
     def look_around(self) -> None:
         """Do nothing, since commands are taken between whole instants."""

@@ -3,9 +3,12 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from tidewheel.daemon.broker.journalled import JournalBroker
+from tidewheel.daemon.core.calendars import next_rollover
 from tidewheel.daemon.core.costs import PRESETS
+from tidewheel.daemon.core.events import Announcement, ClockSetBack, EarlierBar, Tick
 from tidewheel.daemon.core.instruments import Instruments
 from tidewheel.daemon.core.money import natural
 from tidewheel.daemon.core.records import Alert, EquitySnapshot, Fill, LedgerEntry, Order, Record
@@ -14,7 +17,7 @@ from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.plan import EnginePlan, Limits
 from tidewheel.daemon.ledger.codec.records import RECORDS
 from tidewheel.daemon.ledger.journal import read_steps
-from tidewheel.daemon.ledger.records import read_records
+from tidewheel.daemon.ledger.records import DAILY, as_they_stand, read_records
 from tidewheel.daemon.ledger.setups import Setup
 from tidewheel.daemon.ledger.status import read_status
 
@@ -26,24 +29,28 @@ def discrepancies(connection: sqlite3.Connection, setup: Setup) -> Iterator[str]
     if setup.mode == "replay":
         yield from _against_last_snapshots(connection)
     else:
-        yield from _against_journal(connection, setup.currency)
+        yield from _against_journal(connection, setup.currency, setup.mode == "live")
     yield from _within_fills(connection, setup.currency)
 
 
-def _against_journal(connection: sqlite3.Connection, currency: str) -> Iterator[str]:
+def _against_journal(connection: sqlite3.Connection, currency: str, is_live: bool) -> Iterator[str]:
     """Check that the tables hold just what the journal does, and that each day's equity follows from its past."""
     tables = {
         kind: read_records(connection, kind) for kind, layout in RECORDS.items() if layout.table and kind is not Alert
     }
+    days: dict[type[Record], list[Record]] = {kind: [] for kind in DAILY}
     engine = Engine(EnginePlan(currency, PRESETS["none"], Instruments(), 0, Limits(), ()))
     engine.broker = JournalBroker(engine.account, lambda time: None, lambda record: None)
     for expected_seq, step in enumerate(read_steps(connection), 1):
         if step.seq != expected_seq:
             yield f"row {expected_seq} of the journal is missing"
         for record in step.records:
-            if type(record) in tables and (stored := next(tables[type(record)], None)) != record:
+            if type(record) in days:
+                days[type(record)].append(record)
+            elif type(record) in tables and (stored := next(tables[type(record)], None)) != record:
                 yield f"{RECORDS[type(record)].table} has been altered. {difference(record, stored, 'the table')}"
-            if type(record) is EquitySnapshot:
+            # A day that late data has restated is checked by deciding again.
+            if type(record) is EquitySnapshot and record.time >= min(engine.next_rollover, step.time):
                 book = engine.account[record.strategy]
                 if (book.valuation().equity, book.funded, book.costs) != (record.equity, record.funded, record.costs):
                     yield f"the equity of {record.strategy} at {iso(record.time)} does not follow from its fills"
@@ -51,7 +58,15 @@ def _against_journal(connection: sqlite3.Connection, currency: str) -> Iterator[
                 yield f"a fill of {record.symbol} at {iso(record.time)} has no open order"
                 return
             engine.account.apply(record)
-        engine.step(step.event, step.time)
+        if type(step.event) is ClockSetBack:
+            engine.next_rollover = next_rollover(step.time)
+        else:
+            is_news = not isinstance(step.event, Announcement | EarlierBar)
+            engine.step(step.event if is_news else Tick(step.event.known_at), step.time)
+    for kind, records in days.items():
+        for record, stored in zip_longest(as_they_stand(records) if is_live else records, tables.pop(kind)):
+            if record != stored:
+                yield f"{RECORDS[kind].table} has been altered. {difference(record, stored, 'the table')}"
     for kind, rest in tables.items():
         if extra := next(rest, None):
             yield f"{RECORDS[kind].table} has a row that the journal lacks: {extra}"

@@ -17,6 +17,7 @@ from tidewheel.daemon.core.records import Alert, Order, Record, StrategyFailed
 from tidewheel.daemon.core.secrets import BLANK, is_redaction, watch_secrets
 from tidewheel.daemon.core.times import SECOND, duration, iso
 from tidewheel.daemon.engine.engine import Engine
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.ledger.journal import END, Step, read_steps
 from tidewheel.daemon.ledger.setups import Setup, StartRow, read_starts
 from tidewheel.daemon.ledger.status import read_status
@@ -87,7 +88,9 @@ def _decide_periods_again(connection: sqlite3.Connection, starts: list[StartRow]
             continue
         # Recovery makes the calls that a failed strategy missed, so only then does a restart change its state.
         if engine is None or any(runner.failure for runner in engine.runners.values()):
-            engine = Engine(config.plan, time_limit(_LENIENCE * duration(config.sections.daemon.call_limit) / SECOND))
+            engine = PaperEngine(
+                config.plan, time_limit(_LENIENCE * duration(config.sections.daemon.call_limit) / SECOND)
+            )
             recover(engine, connection, start.seq)
         for step in read_steps(connection, before, first=start.seq):
             periods[-1].inputs += 1

@@ -174,10 +174,15 @@ class Account(dict[str, Book]):
         self._renamed = None if old else position
 
     def _apply_snapshot(self, snapshot: EquitySnapshot) -> None:
-        self[snapshot.strategy].day_start = snapshot.equity
-        own, whole = self[snapshot.strategy].high_water, self.high_water
-        whole.day += snapshot.equity - own.day
-        own.day = snapshot.equity
+        book = self[snapshot.strategy]
+        if snapshot.time < book.last_snapshot:  # an earlier day, restated
+            return
+        own, whole, equity = book.high_water, self.high_water, snapshot.equity + book.funded - snapshot.funded
+        # Restating the last day moves the mark by as much, so that a `resume` since then still counts.
+        change = equity - (book.day_start if snapshot.time == book.last_snapshot else own.day)
+        book.day_start, book.last_snapshot = equity, snapshot.time
+        whole.day += change
+        own.day += change
         own.peak = max(own.peak, own.day)
         # Snapshots are taken together in order of name, so the account's sum is whole only after the last.
         if snapshot.strategy == self.open_books[-1].name:

@@ -4,7 +4,7 @@ from collections import deque
 
 import msgspec
 
-from tidewheel.daemon.core.records import Fill, Order
+from tidewheel.daemon.core.records import EquitySnapshot, Fill, Order
 from tidewheel.daemon.core.times import FOREVER
 from tidewheel.daemon.portfolio.securities import Securities, Security
 
@@ -98,6 +98,7 @@ class Book(dict[str, Position]):
         "halt",
         "high_water",
         "last_shown",
+        "last_snapshot",
         "margin_orders",
         "name",
         "opened",
@@ -114,6 +115,7 @@ class Book(dict[str, Position]):
         self.funded = self.costs = self.traded = 0  # totals so far
         self.halt = ""  # the reason, while halted
         self.day_start = 0  # what today's profit counts from: the last snapshot's equity, and transfers since
+        self.last_snapshot = 0  # its time
         self.high_water = HighWaterMark()
         self.margin_orders: set[int] = set()  # those of a margin call that have yet to fill
         self.last_shown = FOREVER  # as of its latest report: when its strategy last saw anything but its own orders
@@ -138,6 +140,11 @@ class Book(dict[str, Position]):
             gross += (size := abs(value))
             margin += size * security.instrument.margin
         return Valuation(self.balance, net - cost, gross, net, margin)
+
+    def snapshot(self, time: int, benchmark: float, valuation: Valuation | None = None) -> EquitySnapshot:
+        valuation = valuation or self.valuation()
+        equity, gross, net, traded = valuation.equity, round(valuation.gross), round(valuation.net), float(self.traded)
+        return EquitySnapshot(time, self.name, equity, self.funded, self.costs, traded, gross, net, benchmark)
 
     def margin_required(self) -> tuple[float, float, float]:
         """The margin and gross exposure that its open orders could lead to at worst, and the equity behind them."""

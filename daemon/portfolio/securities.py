@@ -60,12 +60,19 @@ class Security:
         self.session_close = 0.0  # while `price` is from outside the regular session: the last from inside it
         self.volume = nan  # the regular session's last. A zero counts only once the symbol has had some volume
         self.last_bar_end = self.bar_length = 0
+        self.last_quote = 0  # the time of the latest quote that set its price
         self.delisted_at = 0
 
     def value(self, units: float) -> float:
         """What these units are worth at the last price, in the account's currency."""
         value = self.instrument.value(units, self.price)
         return value * self.rate() if self.foreign else value
+
+    def closing_price(self) -> tuple[int, float]:
+        """The price that a position is valued at, after the time at which it traded."""
+        if self.session_close:
+            return self.last_bar_end, self.session_close
+        return max(self.last_bar_end, self.last_quote), self.price
 
     def rate(self) -> float:
         """What one unit of its currency is worth in the account's. NaN until a rate is known: none is assumed."""
@@ -129,7 +136,7 @@ class Security:
 
     def already_reflects(self, action: Action) -> bool:
         """Whether its price is from after an action, as when a live source reports one late."""
-        return self.last_bar_end > action.known_at
+        return max(self.last_bar_end, self.last_quote) > action.known_at
 
     def price_factor(self, action: Action) -> float:
         """What an action multiplies the price by, with no gain or loss to a holder."""
@@ -139,6 +146,13 @@ class Security:
             before = self.price + action.amount if self.already_reflects(action) else self.price
             return 1 - action.amount / before if action.amount < before else 1.0
         return 1.0
+
+
+def price_after(action: Action, price: float) -> float:
+    """What a price from before an action comes to after it."""
+    if isinstance(action, Split):
+        return price / action.ratio
+    return price - action.amount if isinstance(action, Dividend) and action.amount < price else price
 
 
 class CrossSection(NamedTuple):
@@ -212,5 +226,6 @@ class Securities(dict[str, Security]):
             if security.last_bar_end > (new := self[action.new_symbol]).last_bar_end:
                 new.price, new.session_close, new.volume = security.price, security.session_close, security.volume
                 new.last_bar_end, new.bar_length = security.last_bar_end, security.bar_length
+                new.last_quote = security.last_quote
             security.reset()
             self._cross_sections.clear()

@@ -8,8 +8,8 @@ from yfinance.data import YfData
 
 from tidewheel.daemon.config import load_config
 from tidewheel.daemon.core.times import HOUR, MINUTE, SECOND, Clock, to_time
-from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import run_fit
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.engine.status import status_of
 from tidewheel.daemon.feeds import web
 from tidewheel.daemon.feeds.manager import FeedManager
@@ -67,7 +67,7 @@ def run_live(config, db, clock, until):
     Its feeds must use blocking clients, as `yahoo` does, or be in the cache: the clock does not wait for a socket.
     """
     config, until, went_stale = load_config(config), to_time(until), []
-    engine, fits = Engine(config.plan, time_limit(60)), []
+    engine, fits = PaperEngine(config.plan, time_limit(60)), []
 
     async def trade():
         feeds = FeedManager(

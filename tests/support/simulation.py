@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from tidewheel.daemon.config import load_config
 from tidewheel.daemon.core.events import Bar
 from tidewheel.daemon.core.times import Clock, to_time
-from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import run_fit
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.engine.status import status_of
 from tidewheel.daemon.feeds.manager import Batch
 from tidewheel.daemon.ledger.setups import read_starts
@@ -35,7 +35,7 @@ class Simulated:
         self.ledger = self._open.enter_context(paper_ledger(self.db, lambda: None))
         self.ledger.connection.execute("PRAGMA synchronous = OFF")
         config.keep_versions([each.setup for each in read_starts(self.ledger.connection)])
-        self.engine, self.requests = Engine(config.plan, time_limit(60)), []
+        self.engine, self.requests = PaperEngine(config.plan, time_limit(60)), []
         self.session = JournalledEngine(self.engine, self.ledger, config.setup("live"), Clock(), self.checkpoint_every)
         self.session.start(lambda: None)
         self.driver = LiveDriver(self.session, self.requests.append, self.now)

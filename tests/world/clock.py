@@ -22,11 +22,6 @@ class VirtualClock(Clock):
 
     uptime = monotonic
 
-    async def sleep_until(self, time):  # TEMPORARY
-        while (left := time - self.now()) > 0:
-            edges = [e - self.true for s in self._steps for e in (s.start, s.end) if e > self.true]
-            await asyncio.sleep(min([left, *edges]) / SECOND)
-
 
 class _Selector(selectors.SelectSelector):
     def __init__(self, clock):
@@ -43,7 +38,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def __init__(self, clock):
         super().__init__(_Selector(clock))
-        self.time = clock.monotonic
+        self.time, self._clock_resolution = clock.monotonic, 1e-7
 
     def run_in_executor(self, executor, function, *arguments):
         outcome = self.create_future()

@@ -160,6 +160,8 @@ class Judge:
 
     def _own(self, book, asset, time):
         trades = (each for each in self._trades if each.book == book and each.asset is asset)
+        # FX opens at the very instant at which the day before ends.
+        trades = (each for each in trades if each.time != time or each.price != asset.prices_at(time)[1])
         return [each for each in trades if each.time <= time and each.origin != "broker"]
 
     def _true_equity(self, book, time, funded):

@@ -26,10 +26,11 @@ from tidewheel.daemon.ledger.reading import reading
 from tidewheel.daemon.ledger.status import health, read_status
 from tidewheel.daemon.ledger.writing import paper_ledger
 from tidewheel.daemon.live import daemon
+from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.service import Service
 from tidewheel.daemon.live.verification import verify
 
-PLUGINS = Path(__file__).with_name("plugins.py")
+PLUGINS = Path(__file__).parent / "desk" / "plugins.py"
 CASH = 100_000  # of each book
 FINANCING_RATE = 0.02
 # Slower than the defaults, since every retry and quote of a month must be played.
@@ -134,7 +135,7 @@ class World:
         if self.prices.assets:
             feeds["polled"] = {"use": f"{PLUGINS}:Prices"}
         if (self.folder / "actions.csv").exists():
-            feeds["actions"] = {"use": "file", "kind": "actions", "path": "actions.csv", "adjusted": "none"}
+            feeds["actions"] = {"use": "file", "kind": "actions", "path": "actions.csv"}
         return {
             "account": {"cash": 3 * CASH},
             "broker": {"costs": "none", "fx": {"financing_rate": FINANCING_RATE}},
@@ -267,6 +268,7 @@ class World:
             def now(cls, zone):
                 return datetime.fromtimestamp(world.clock.now() / SECOND, zone)
 
+        every = (150, 10**9)[self.scenario.seed % 2]  # inputs between checkpoints
         replacements = {
             "asyncio.events.new_event_loop": partial(VirtualLoop, self.clock),
             "apscheduler.schedulers.base.datetime": WallClock,
@@ -274,6 +276,7 @@ class World:
             "tidewheel.adapters.mqtt.make_client": lambda *_: Client(self.broker),
             "tidewheel.daemon.feeds.supervision.in_background": asyncio.to_thread,
             "tidewheel.daemon.live.daemon.FitWorkers": Workers,
+            "tidewheel.daemon.live.daemon.JournalledEngine": partial(JournalledEngine, checkpoint_every=every),
             "tidewheel.daemon.live.daemon.Service": WatchedService,
             "tidewheel.daemon.live.daemon.paper_ledger": self._ledger,
             "tidewheel.daemon.live.realtime.FeedManager": partial(FeedManager, timing=TIMING),

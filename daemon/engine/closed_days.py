@@ -1,0 +1,229 @@
+"""The days that have ended, kept so that data which comes late can restate their equity rows."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from copy import copy
+from math import isclose, prod
+from typing import NamedTuple
+
+import msgspec
+
+from tidewheel.daemon.broker.base import Broker
+from tidewheel.daemon.core.events import Action, Bar, Event, Rename
+from tidewheel.daemon.core.records import ClosingPrice, EquitySnapshot, Fill, LedgerEntry, Record
+from tidewheel.daemon.core.times import DAY
+from tidewheel.daemon.engine.day_end import FEW_SYMBOLS, DayEnd
+from tidewheel.daemon.engine.plan import EnginePlan
+from tidewheel.daemon.engine.runner import StrategyRunner
+from tidewheel.daemon.portfolio.account import Account
+from tidewheel.daemon.portfolio.holdings import Holdings
+from tidewheel.daemon.portfolio.securities import Securities, price_after
+
+DAYS_KEPT = 100
+
+
+class ClosedDay(msgspec.Struct):
+    """How things stood at one day's end, as far as is known so far. Books and benchmarks are by strategy."""
+
+    time: int
+    is_session: bool  # whether any bar ended in it
+    prices: dict[str, tuple[int, float]]  # each symbol's last, after the time at which it traded
+    books: dict[str, Holdings]
+    benchmark_start: dict[str, dict[str, float]]  # the value of each of its symbols
+    benchmark_end: dict[str, dict[str, float]]
+    rows: dict[str, EquitySnapshot] = {}  # as the ledger has them
+    repriced: set[str] = set()  # the symbols whose closes the ledger does not have yet
+
+    def benchmark_growth(self, name: str) -> float:
+        end = self.benchmark_end.get(name)
+        return sum(end.values()) / sum(self.benchmark_start[name].get(each, 1.0) for each in end) if end else 1.0
+
+
+class Restated(NamedTuple):
+    """A book's equity at the start of a day, and at its end: as it stood in the ledger, and as it now stands."""
+
+    start: int
+    before: int
+    after: int
+
+
+class RestatingDayEnd(DayEnd):
+    """Ends each day on time, and writes its rows again when late prices, fills or actions change them."""
+
+    def __init__(self, account: Account, runners: dict[str, StrategyRunner], plan: EnginePlan) -> None:
+        super().__init__(account, runners)
+        self._plan = plan
+        self._days: list[ClosedDay] = []
+        # Not the account's own books: in a recovery those have a step's fills before its days have ended.
+        self._books: dict[str, Holdings] = {}
+        self._benchmark_start: dict[str, dict[str, float]] = {}  # of the day that is under way
+        self._actions: list[Action] = []
+        self._outdated: set[int] = set()  # the times of the days whose rows may have changed
+        self._was_restated = False  # since the last day ended
+
+    @property
+    def last_time(self) -> int:
+        """When the last day that is kept ended."""
+        return self._days[-1].time if self._days else 0
+
+    @property
+    def is_outdated(self) -> bool:
+        return bool(self._outdated)
+
+    def run(self, broker: Broker, time: int) -> None:
+        is_session, start = self._securities.last_bar_end > self._last, self._benchmark_start
+        end = self._benchmark_values()
+        super().run(broker, time)
+        if not self._books:
+            return
+        prices = {symbol: each.closing_price() for symbol, each in self._securities.items() if each.price > 0}
+        books = {name: copy(book) for name, book in self._books.items()}
+        self._days.append(ClosedDay(time, is_session, prices, books, {name: start.get(name, {}) for name in end}, end))
+        del self._days[:-DAYS_KEPT]
+        self._actions = [action for action in self._actions if action.known_at > self._days[0].time - DAY]
+        self._benchmark_start = self._benchmark_values()
+        if self._was_restated and not is_session:
+            self._rebase_benchmarks()
+        self._was_restated = False
+
+    def note_records(self, records: Iterable[Record], event: Event, now: int) -> None:
+        """Book a step's records on every day that ended after they took effect."""
+        for record in records:
+            if type(record) is EquitySnapshot:
+                for day in self._since(record.time)[:1]:
+                    day.rows |= {record.strategy: record} if day.time == record.time else {}
+            elif type(record) is Fill or (type(record) is LedgerEntry and record.kind != "rename"):
+                self._books.setdefault(record.strategy, Holdings()).apply(record)
+                for day in self._since(_effective_time(record, event, now)):
+                    if record.strategy in day.books:
+                        day.books[record.strategy].apply(record)
+                        if type(record) is Fill or record.kind not in ("financing", "borrow"):  # type: ignore[union-attr]
+                            self._outdated.add(day.time)
+
+    def note_bar(self, bar: Bar) -> None:
+        """Take a late bar's close as the price of each day that has nothing later."""
+        for day in self._since(bar.known_at):
+            if not day.is_session and bar.known_at > day.time - DAY:
+                day.is_session = True
+                self._outdated.add(day.time)
+            traded, old = day.prices.get(bar.symbol, (bar.known_at + 1, 0.0))
+            if traded > bar.known_at:
+                return
+            price = bar.close
+            for action in self._actions:
+                if action.symbol == bar.symbol and bar.known_at <= action.known_at <= day.time:
+                    price = price_after(action, price)
+            self._reprice(day, bar.symbol, bar.known_at, price, price / old)
+
+    def note_action(self, action: Action) -> None:
+        if isinstance(action, Rename):
+            self._rename(action.symbol, action.new_symbol)
+            return
+        self._actions.append(action)
+        for day in self._since(action.known_at):
+            traded, price = day.prices.get(action.symbol, (0, 0.0))
+            if traded > action.known_at:  # its price allowed for the action, but its benchmark's shares did not
+                self._reprice(day, action.symbol, traded, price, 1 / self._securities[action.symbol].last_adjustment)
+            elif price:
+                self._reprice(day, action.symbol, traded, price_after(action, price), 1.0)
+
+    def restate(self, broker: Broker) -> list[dict[str, Restated]]:
+        """Write the rows that have changed, and return each such day's."""
+        restated, growth, previous = [], dict.fromkeys(self._books, 1.0), dict[str, EquitySnapshot]()
+        first = min(self._outdated)
+        for day in self._days:
+            growth = {name: each * day.benchmark_growth(name) for name, each in growth.items()}
+            if day.is_session:
+                rows = self._write(broker, day, growth) if day.time >= first else day.rows
+                restated.append(
+                    {name: _change(previous[name], day.rows.get(name), rows[name]) for name in rows.keys() & previous}
+                )
+                previous, growth, day.rows = rows, dict.fromkeys(growth, 1.0), rows
+        self._outdated.clear()
+        self._was_restated = True
+        self._rebase_benchmarks()
+        return [day for day in restated if any(each.before != each.after for each in day.values())]
+
+    def reopen(self, time: int) -> None:
+        """Forget the days from a time on, which a clock that was fast has ended too soon."""
+        if too_soon := self._since(time):
+            self._benchmark_start = too_soon[0].benchmark_start
+            del self._days[-len(too_soon) :]
+        self._outdated = {each for each in self._outdated if each < time}
+        self._last = self.last_time if self._last >= time else self._last
+        self._rebase_benchmarks()
+
+    def _since(self, time: int) -> list[ClosedDay]:
+        return self._days[bisect_left(self._days, time, key=lambda day: day.time) :] if time <= self.last_time else []
+
+    def _reprice(self, day: ClosedDay, symbol: str, traded: int, price: float, benchmark_factor: float) -> None:
+        day.prices[symbol] = traded, price
+        day.repriced.add(symbol)
+        self._outdated.add(day.time)
+        following = next((each.benchmark_start for each in self._since(day.time + 1)), self._benchmark_start)
+        for values in (*day.benchmark_end.values(), *following.values()):
+            if symbol in values:
+                values[symbol] *= benchmark_factor
+
+    def _rename(self, old: str, new: str) -> None:
+        """Give a company its new symbol on every day, since that is how its late bars will come."""
+        self._actions = [
+            msgspec.structs.replace(each, symbol=new) if each.symbol == old else each for each in self._actions
+        ]
+        for book in (*self._books.values(), *(book for day in self._days for book in day.books.values())):
+            book.rename(old, new)
+        for day in self._days:
+            if old in day.prices:
+                day.prices[new] = day.prices.pop(old)
+        benchmarks = [each for day in self._days for each in (day.benchmark_start, day.benchmark_end)]
+        for values in (values for each in (self._benchmark_start, *benchmarks) for values in each.values()):
+            if old in values:
+                values[new] = values.pop(old)
+
+    def _write(self, broker: Broker, day: ClosedDay, growth: Mapping[str, float]) -> dict[str, EquitySnapshot]:
+        securities = Securities(self._plan.instruments, self._plan.currency, self._plan.costs)
+        for symbol, (traded, price) in day.prices.items():
+            securities[symbol].last_bar_end, securities[symbol].price = traded, price
+        rows = {}
+        for name, holdings in sorted(day.books.items()):
+            old, runner = day.rows.get(name), self._runners.get(name)
+            row = holdings.as_book(name, securities).snapshot(day.time, growth[name] - 1)
+            rows[name] = old if old and _is_alike(old, row) else row
+            if rows[name] is row:
+                if runner and day.time > self._account[name].last_snapshot:
+                    runner.sizer.observe(row)
+                broker.post(row)
+            for symbol in runner.history.symbols if runner and len(runner.history.symbols) <= FEW_SYMBOLS else ():
+                if symbol in day.prices and (symbol in day.repriced or not old):
+                    broker.post(ClosingPrice(day.time, name, symbol, day.prices[symbol][1]))
+        day.repriced.clear()
+        return rows
+
+    def _benchmark_values(self) -> dict[str, dict[str, float]]:
+        return {name: runner.benchmark.values() for name, runner in self._runners.items()}
+
+    def _rebase_benchmarks(self) -> None:
+        """Make each benchmark's next return count from the last session, as that now stands."""
+        last_session = max((day.time for day in self._days if day.is_session), default=0)
+        for name, runner in self._runners.items():
+            if start := self._benchmark_start.get(name):
+                growth = prod(day.benchmark_growth(name) for day in self._since(last_session + 1))
+                runner.benchmark.rebase(sum(start.values()) / growth)
+
+
+def _effective_time(record: Fill | LedgerEntry, event: Event, now: int) -> int:
+    if isinstance(event, Action) and record.time == now:
+        return event.known_at
+    # FX opens at the very instant at which the day before ends.
+    return record.time + (type(record) is Fill and record.time == getattr(event, "start", None))
+
+
+def _is_alike(old: EquitySnapshot, new: EquitySnapshot) -> bool:
+    """Whether two rows differ by no more than the rounding of sums that were taken in another order."""
+    amounts = zip((old.equity, old.costs, old.gross, old.net), (new.equity, new.costs, new.gross, new.net), strict=True)
+    return all(abs(one - other) <= 1 for one, other in amounts) and isclose(old.benchmark, new.benchmark, abs_tol=1e-12)
+
+
+def _change(previous: EquitySnapshot, before: EquitySnapshot | None, after: EquitySnapshot) -> Restated:
+    start = previous.equity + after.funded - previous.funded
+    return Restated(start, before.equity if before else start, after.equity)

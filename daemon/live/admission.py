@@ -1,0 +1,169 @@
+"""Which live prices and corporate actions the engine is given, and when.
+
+Feeds know nothing of each other, so only here can a price be set against the last one, or an action against the bars.
+"""
+
+from collections.abc import Callable, Iterator
+from math import inf
+
+import numpy as np
+from msgspec.structs import replace
+
+from tidewheel.daemon.core.events import (
+    Action,
+    Announcement,
+    Bar,
+    Bars,
+    Delisting,
+    EarlierBar,
+    Event,
+    Opening,
+    Quote,
+    Rename,
+    Split,
+    in_order,
+)
+from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, WEEK
+from tidewheel.daemon.live.journalled_engine import JournalledEngine
+from tidewheel.daemon.live.plausibility import USUAL_MOVE, Plausibility
+
+_LATEST_SPLIT = 60 * DAY  # how late one is still taken, for a stock that was held
+
+
+class Admission:
+    """Turns each input into those that the engine should take. Each must be taken before the next is asked for.
+
+    `set_aside` is told the symbol of anything that cannot be true, and why.
+    """
+
+    def __init__(self, journalled: JournalledEngine, set_aside: Callable[[str, str], None], now: int) -> None:
+        self._journalled, self._engine, self._securities = journalled, journalled.engine, journalled.engine.securities
+        self._plausibility = Plausibility(self._engine.account, set_aside, journalled.alert)
+        self._clock_is_proven = now + HOUR  # a clock that was wrong at the start has been corrected by then
+
+    def admit(self, event: Event, now: int) -> Iterator[Event]:
+        if isinstance(event, Action):
+            yield from self._admit_action(event, now)
+        elif isinstance(event, Bars):
+            yield from self._admit_cross_section(event)
+        elif isinstance(event, Bar):
+            yield from self._actions_before(event.symbol, event.known_at)
+            yield from self._admit_bar(event)
+        elif isinstance(event, Quote):
+            yield from self._actions_before(event.symbol, event.time)
+            if not self._is_outdated(event.symbol, event.time) and self._plausibility.accepts_quote(event):
+                yield event
+        elif isinstance(event, Opening):
+            yield from self._admit_opening(event)
+        else:
+            yield event
+
+    def due_actions(self, now: int) -> Iterator[Action]:
+        """The announced actions whose time has come, and which no earlier bar is still to precede."""
+        while due := [each for each in self._engine.announced.values() if self._time_due(each) <= now]:
+            yield from self._in_turn(min(due, key=in_order))
+
+    def next_due(self) -> int:
+        return min(map(self._time_due, self._engine.announced.values()), default=FOREVER)
+
+    def _time_due(self, action: Action) -> int:
+        security, time = self._securities[action.symbol], action.known_at
+        calendar, last, length = security.instrument.calendar, security.last_bar_end, security.bar_length
+        if not length or last >= time or calendar.after_bars(last, length, 1) > time:
+            return time
+        if not isinstance(action, Rename | Delisting):
+            return FOREVER  # its next price releases it
+        # The missing bars may only come under the new symbol, or never.
+        time += WEEK if isinstance(action, Delisting) else 0
+        return time if self._securities.last_bar_end >= time else max(time, self._clock_is_proven)
+
+    def _admit_action(self, action: Action, now: int) -> Iterator[Event]:
+        action = replace(action, symbol=self._engine.current_symbol(action.symbol, action.known_at))
+        if self._has_had(action) or self._is_long_past(action) or not self._plausibility.accepts_action(action):
+            return
+        if self._time_due(action) <= now:
+            yield from self._in_turn(action)
+        elif self._engine.announced.get(action.key) != action:
+            yield Announcement.of(min(now, action.known_at), action)
+
+    def _in_turn(self, action: Action) -> Iterator[Action]:
+        if not isinstance(action, Rename):
+            yield from self._actions_before(action.symbol, action.known_at)
+        yield action
+        self._engine.announced.pop(action.key, None)  # even if it was not taken, it is not offered again
+
+    def _actions_before(self, symbol: str, time: int) -> Iterator[Action]:
+        """The announced actions that a symbol's price of this time already reflects."""
+        announced = self._engine.announced
+        while found := [each for each in announced.values() if each.known_at < time and symbol in _symbols(each)]:
+            yield (first := min(found, key=in_order))
+            announced.pop(first.key, None)
+
+    def _has_had(self, action: Action) -> bool:
+        """Whether the journal has it, under this symbol or the one before. A service repeats both under the new."""
+        former = [old for old, rename in self._engine.renames.items() if rename.new_symbol == action.symbol]
+        return any(self._journalled.has_had(replace(action, symbol=each)) for each in (action.symbol, *former))
+
+    def _is_long_past(self, action: Action) -> bool:
+        """Whether it is from before the ledger's prices, which already reflect it."""
+        age = self._securities[action.symbol].last_bar_end - action.known_at
+        if isinstance(action, Split) and WEEK < age < _LATEST_SPLIT:
+            positions = (book[action.symbol] for book in self._engine.account.open_books if action.symbol in book)
+            return not any(position.units_at(action.known_at) for position in positions)
+        return age > WEEK
+
+    def _is_outdated(self, symbol: str, time: int) -> bool:
+        """Whether a price is from before an action that has been taken, and so no longer on the orders' terms."""
+        return time <= self._engine.last_actions.get(symbol, 0) or symbol != self._engine.current_symbol(symbol, time)
+
+    def _admit_bar(self, bar: Bar) -> Iterator[Bar]:
+        is_marked = isinstance(bar, EarlierBar)
+        bar = bar.as_bar() if isinstance(bar, EarlierBar) else bar
+        if self._engine.renames:
+            bar = replace(bar, symbol=self._engine.current_symbol(bar.symbol, bar.known_at))
+        security = self._securities[bar.symbol]
+        is_newest = bar.known_at > security.last_bar_end or (bar.length != security.bar_length and not is_marked)
+        if is_newest and not self._is_outdated(bar.symbol, bar.known_at):
+            yield from self._plausibility.accepted_bars(bar)
+        elif (is_newest or self._engine.lacks(bar)) and self._plausibility.accepts_earlier(bar):
+            yield EarlierBar.of(bar)
+
+    def _admit_cross_section(self, bars: Bars) -> Iterator[Event]:
+        for symbol in bars.symbols if self._engine.announced else ():
+            yield from self._actions_before(symbol, bars.known_at)
+        if self._is_usual(bars):
+            yield bars
+            return
+        admitted = [each for bar in bars for each in self._admit_bar(bar)]
+        together = [each for each in admitted if type(each) is Bar and each.known_at == bars.known_at]
+        yield from (each for each in admitted if type(each) is not Bar or each.known_at != bars.known_at)
+        if together:
+            yield together[0] if len(together) == 1 else Bars.gather(together)
+
+    def _is_usual(self, bars: Bars) -> bool:
+        """Whether every bar is its symbol's next, near its last price. Years of history are spared a closer look."""
+        engine, end = self._engine, bars.known_at
+        securities = [self._securities[symbol] for symbol in bars.symbols]
+        if any(each.last_bar_end >= end or engine.last_actions.get(each.symbol, 0) >= end for each in securities):
+            return False
+        prices = np.array([each.price for each in securities])
+        moves = bars.values[:4] / np.where(prices > 0, prices, bars.close)
+        is_near = not ((moves > USUAL_MOVE) | (moves < 1 / USUAL_MOVE) | (moves == inf)).any()
+        return is_near and engine.renames.keys().isdisjoint(bars.symbols)
+
+    def _admit_opening(self, opening: Opening) -> Iterator[Event]:
+        for symbol in opening.symbols if self._engine.announced else ():
+            yield from self._actions_before(symbol, opening.start)
+        prices, spreads = opening.values
+        columns = [
+            column
+            for column, (symbol, price) in enumerate(zip(opening.symbols, prices.tolist(), strict=True))
+            if not self._is_outdated(symbol, opening.start) and self._plausibility.is_near(symbol, price)
+        ]
+        if columns:
+            symbols = [opening.symbols[column] for column in columns]
+            yield Opening.of(opening.known_at, symbols, opening.start, prices[columns], spreads[columns])
+
+
+def _symbols(action: Action) -> tuple[str, ...]:
+    return (action.symbol, action.new_symbol) if isinstance(action, Rename) else (action.symbol,)
