@@ -36,11 +36,22 @@ def restate_position(broker: Broker, position: Position, action: Action, now: in
         broker.post(Halt(now, name, False, f"renamed to {action.new_symbol}", symbol))
     if not units:
         return
-    if isinstance(action, Split):
-        broker.post(LedgerEntry(now, name, "split", 0, symbol, round(units * action.ratio) - units))
-    elif isinstance(action, Dividend):
-        paid = position.security.instrument.value(units, action.amount) * position.security.rate()
-        broker.post(LedgerEntry(now, name, "dividend", round(paid), symbol))
+    if isinstance(action, Split | Dividend):
+        added = _pay(broker, position, action, units, now)
+        # The shares that a late split adds have missed whatever has happened since.
+        for later in position.security.actions_after(action) if added else ():
+            added += _pay(broker, position, later, added, later.known_at)
     elif isinstance(action, Rename):
         broker.post(LedgerEntry(now, name, "rename", 0, symbol, -units, -basis))
         broker.post(LedgerEntry(now, name, "rename", 0, action.new_symbol, units, basis))
+
+
+def _pay(broker: Broker, position: Position, action: Split | Dividend, units: int, time: int) -> int:
+    """Book what an action gives for these units, and return the units that it adds."""
+    name, security = position.book.name, position.security
+    if isinstance(action, Split):
+        broker.post(LedgerEntry(time, name, "split", 0, security.symbol, added := round(units * action.ratio) - units))
+        return added
+    paid = security.instrument.value(units, action.amount) * security.rate()
+    broker.post(LedgerEntry(time, name, "dividend", round(paid), security.symbol))
+    return 0

@@ -67,6 +67,11 @@ class Calendar(ABC):
             span -= closes - time
             time = closes
 
+    def next_bar_end(self, time: int, length: int) -> int:
+        """When the bar ends that follows one that ended at `time`. A session's last bar is cut short at its close."""
+        end = self.after_bars(time, length, 1)
+        return min(end, self.next_close(time)) if length < DAY else end
+
     def after_bars(self, time: int, length: int, count: int) -> int:
         """When `count` more bars will have ended, after one that ended at `time`."""
         if length < DAY:

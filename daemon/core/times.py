@@ -89,9 +89,7 @@ def duration(text: str) -> int:
         raise InputError(f'{text!r} is not a duration; write it as "90s", "15m", "4h", "30d", "2w" or "1y"')
     if match[2] == "M":
         raise InputError(f'{text!r} could be months or minutes; write months in days, as "180d", or minutes as "6m"')
-    if (span := float(match[1]) * _UNITS[match[2].lower()]) > 1000 * YEAR:
-        raise InputError(f"{text[:40]!r} is too long a duration; the longest is 1000y")
-    return round(span)
+    return round(min(float(match[1]) * _UNITS[match[2].lower()], FOREVER))
 
 
 def describe(span: int) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from tidewheel.daemon.broker.base import Broker
-from tidewheel.daemon.core.events import Action, Bar, Event, Rename
+from tidewheel.daemon.core.events import Action, Bar, Event, Rename, in_order
 from tidewheel.daemon.core.records import ClosingPrice, EquitySnapshot, Fill, LedgerEntry, Record
 from tidewheel.daemon.core.times import DAY
 from tidewheel.daemon.engine.day_end import FEW_SYMBOLS, DayEnd
@@ -19,7 +19,7 @@ from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.holdings import Holdings
 from tidewheel.daemon.portfolio.securities import Securities, price_after
 
-DAYS_KEPT = 100
+KEPT_FOR = 100 * DAY  # before the newest bar
 
 
 class ClosedDay(msgspec.Struct):
@@ -71,7 +71,7 @@ class RestatingDayEnd(DayEnd):
         return bool(self._outdated)
 
     def run(self, broker: Broker, time: int) -> None:
-        is_session, start = self._securities.last_bar_end > self._last, self._benchmark_start
+        is_session, start = self._securities.last_bar_end > (self._last or time - DAY), self._benchmark_start
         end = self._benchmark_values()
         super().run(broker, time)
         if not self._books:
@@ -79,7 +79,7 @@ class RestatingDayEnd(DayEnd):
         prices = {symbol: each.closing_price() for symbol, each in self._securities.items() if each.price > 0}
         books = {name: copy(book) for name, book in self._books.items()}
         self._days.append(ClosedDay(time, is_session, prices, books, {name: start.get(name, {}) for name in end}, end))
-        del self._days[:-DAYS_KEPT]
+        self._days = self._since(min(time, self._securities.last_bar_end - KEPT_FOR))
         self._actions = [action for action in self._actions if action.known_at > self._days[0].time - DAY]
         self._benchmark_start = self._benchmark_values()
         if self._was_restated and not is_session:
@@ -110,7 +110,7 @@ class RestatingDayEnd(DayEnd):
             if traded > bar.known_at:
                 return
             price = bar.close
-            for action in self._actions:
+            for action in sorted(self._actions, key=in_order):
                 if action.symbol == bar.symbol and bar.known_at <= action.known_at <= day.time:
                     price = price_after(action, price)
             self._reprice(day, bar.symbol, bar.known_at, price, price / old)

@@ -40,7 +40,7 @@ class DayEnd:
         return self._securities.last_bar_end > 0 or any(runner.begun for runner in self._runners.values())
 
     def run(self, broker: Broker, time: int) -> None:
-        since, self._last = self._last, time
+        since, self._last = self._last or time - DAY, time
         broker.charge_financing(time)
         if not self._has_new_bar(None, self._securities.last_bar_end):  # as on a Saturday
             return

@@ -30,7 +30,7 @@ class PaperEngine(Engine):
 
     _day_end: RestatingDayEnd
 
-    def __init__(self, plan: EnginePlan, guard: Guard) -> None:
+    def __init__(self, plan: EnginePlan, guard: Guard | None = None) -> None:
         super().__init__(plan, guard)
         self.announced: dict[str, Action] = {}  # by key: the corporate actions that have yet to be taken
         self.renames: dict[str, Rename] = {}  # by old symbol
@@ -103,6 +103,7 @@ class PaperEngine(Engine):
             self.last_actions[action.symbol] = max(action.known_at, self.last_actions.get(action.symbol, 0))
             return
         old, new = action.symbol, action.new_symbol
+        self.account.carry_fills(action)
         self.renames.pop(new, None)
         self.renames[old] = action
         self.last_actions[new] = self.last_actions.pop(old, 0)

@@ -4,6 +4,7 @@ import asyncio
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from zlib import crc32
 
 import numpy as np
 from msgspec.structs import replace
@@ -49,8 +50,8 @@ class Backfill:
                 if feed.kind == "actions":
                     actions = (event for event in recording.events if isinstance(event, Action))
                     wanted = replace(wanted, actions=(*wanted.actions, *actions))
-                # A file that has changed is read again from its start, and the journal drops what it has had.
-                key = name, f"{self.group.name} {recording.fingerprint}"
+                # A file is read again from its start when it or the symbols change. The journal drops what it has had.
+                key = name, f"{self.group.name} {recording.fingerprint} {crc32(' '.join(wanted.symbols).encode()):x}"
                 self._add(monitors[name], recording, self._own(monitors[name], recording, cursors.get(key, -1)))
                 self.cursors[key] = self.until
 

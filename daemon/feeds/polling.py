@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tidewheel.daemon.core.errors import Unavailable
 from tidewheel.daemon.core.events import Event
 from tidewheel.daemon.core.feed import DataRequest, PushedFeed
-from tidewheel.daemon.core.times import DAY, SECOND
+from tidewheel.daemon.core.times import DAY, HOUR, SECOND
 from tidewheel.daemon.feeds.health import FeedMonitor, error_text
 from tidewheel.daemon.feeds.members import is_former_ticker
 from tidewheel.daemon.feeds.missing_sessions import GRACE, note_missing_sessions
@@ -26,6 +26,7 @@ from tidewheel.daemon.feeds.supervision import (
 
 _SLOWEST_QUOTE = 30  # times the first interval
 _MOST_AT_ONCE = 2000  # pushed messages that share a commit
+_SLOWEST_LATE_POLL = HOUR
 _LONGEST_GAP = 30 * DAY  # how far back to look for the bar before a missing session
 
 
@@ -72,9 +73,9 @@ def _next_poll(stream: Stream, asked: int, last_bar: int | None) -> int:
     time = feed.next_poll(stream.name, asked)
     if last_bar and (length := bar_length(feed, stream.name)):
         # A bar that is late is asked for again, ever less often, and not just when the next one is due.
-        expected = feed.instruments[stream.name].calendar.after_bars(last_bar, length, 1)
+        expected = feed.instruments[stream.name].calendar.liquid.next_bar_end(last_bar, length)
         if (late := asked - feed.next_poll(stream.name, expected - 1)) >= 0:
-            time = min(time, asked + max(late, soonest))
+            time = min(time, asked + min(max(late, soonest), _SLOWEST_LATE_POLL))
     return time
 
 

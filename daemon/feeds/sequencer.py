@@ -117,7 +117,7 @@ class Sequencer:
         return max(self._pushed_wait, min(length // 80, 30 * MINUTE))  # 45 s for hourly bars, 18 minutes for daily
 
     def _take(self, event: Event, receipt: Receipt, time: int) -> None:
-        if self._is_repeat(event):
+        if self._is_repeat(event, time):
             receipt.monitor.health.repeated += 1
             if not isinstance(event, Bar):
                 return
@@ -134,10 +134,10 @@ class Sequencer:
         else:
             self._out.append(event)
 
-    def _is_repeat(self, event: Event) -> bool:
+    def _is_repeat(self, event: Event, time: int) -> bool:
         if isinstance(event, Bar):
             return event.known_at <= self.last_bars.get(event.symbol, 0)
-        if isinstance(event, Action):  # an announcement may be corrected, so the journal must decide
+        if isinstance(event, Action) and event.known_at > time:  # an announcement may be corrected
             return False
         if isinstance(event, Quote):
             last = self._last_quotes.get(event.symbol, (0, 0.0))

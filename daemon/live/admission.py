@@ -69,7 +69,7 @@ class Admission:
     def _time_due(self, action: Action) -> int:
         security, time = self._securities[action.symbol], action.known_at
         calendar, last, length = security.instrument.calendar, security.last_bar_end, security.bar_length
-        if not length or last >= time or calendar.after_bars(last, length, 1) > time:
+        if not length or last >= time or calendar.next_bar_end(last, length) > time:
             return time
         if not isinstance(action, Rename | Delisting):
             return FOREVER  # its next price releases it

@@ -133,7 +133,8 @@ class LiveDriver:
         time, history = self._timers[name].next_time, self._engine.runners[name].history
         for (length, is_fx_day), window in history.windows.items() if time < FOREVER else ():
             calendar, last = FX if is_fx_day else NYSE, window.last_end
-            if time == (calendar.after_bars(last, length, 1) if length >= DAY else last + length):
+            ends = [calendar.next_bar_end(last, length), last + length]  # a window of hours may hold stocks or FX
+            if time in ends[: 1 if length >= DAY else 2]:
                 self._held[name] = time + (_DAILY_BAR_WAIT if length >= DAY else min(length, ON_TIME // 2))
                 return self._held[name]
         return time

@@ -129,6 +129,13 @@ class Account(dict[str, Book]):
                 symbol = action.new_symbol if isinstance(action, Rename) else symbol
                 self.suspended_sales[name, symbol] = units / factor, price * factor
 
+    def carry_fills(self, rename: Rename) -> None:
+        """Move each book's recent fills to a new symbol, under which a late split or dividend will come."""
+        for book in self.open_books:
+            if rename.symbol in book and (fills := book[rename.symbol].recent_fills):
+                book[rename.new_symbol].recent_fills.extend(fills)
+                fills.clear()
+
     def _withdraw(self, order_id: int, position: Position) -> None:
         security = position.security
         order, security.triggers = security.orders.pop(order_id), None

@@ -4,6 +4,7 @@ from collections import deque
 
 import msgspec
 
+from tidewheel.daemon.core.events import Split
 from tidewheel.daemon.core.records import EquitySnapshot, Fill, Order
 from tidewheel.daemon.core.times import FOREVER
 from tidewheel.daemon.portfolio.securities import Securities, Security
@@ -29,7 +30,14 @@ class Position:
 
     def units_at(self, time: int) -> int:
         """What it held at a moment in the last few days."""
-        return self.units - sum(fill.fixed_units for fill in self.recent_fills if fill.time > time)
+        units, until = self.units, FOREVER
+        for split in reversed(self.security.recent_actions):
+            if isinstance(split, Split) and split.known_at > time:
+                units, until = round((units - self._bought(split.known_at, until)) / split.ratio), split.known_at
+        return units - self._bought(time, until)
+
+    def _bought(self, since: int, until: int) -> int:
+        return sum(fill.fixed_units for fill in self.recent_fills if since < fill.time <= until)
 
     def unrealised(self) -> float:
         """Its profit if it were closed at the last price, in the account's currency."""

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from tidewheel.daemon.core.arrays import Floats
 from tidewheel.daemon.core.costs import CostTable
-from tidewheel.daemon.core.events import Action, Bar, Bars, Delisting, Dividend, Rename, Split
+from tidewheel.daemon.core.events import Action, Bar, Bars, Delisting, Dividend, Rename, Split, in_order
 from tidewheel.daemon.core.instruments import Instrument, Instruments
 from tidewheel.daemon.core.records import Order
 from tidewheel.daemon.core.times import DAY, HOUR
 
 _STALE_AFTER_BARS = 2
+_RECENT_ACTIONS = 4
 _PRE_MARKET = 6 * HOUR
 
 
@@ -62,6 +63,7 @@ class Security:
         self.last_bar_end = self.bar_length = 0
         self.last_quote = 0  # the time of the latest quote that set its price
         self.delisted_at = 0
+        self.recent_actions: list[Split | Dividend] = []  # in order, since a live feed may report an earlier one late
 
     def value(self, units: float) -> float:
         """What these units are worth at the last price, in the account's currency."""
@@ -137,6 +139,10 @@ class Security:
     def already_reflects(self, action: Action) -> bool:
         """Whether its price is from after an action, as when a live source reports one late."""
         return max(self.last_bar_end, self.last_quote) > action.known_at
+
+    def actions_after(self, action: Action) -> list[Split | Dividend]:
+        """The splits and dividends that have been taken, although they took effect after this one."""
+        return [each for each in self.recent_actions if in_order(each) > in_order(action)]
 
     def price_factor(self, action: Action) -> float:
         """What an action multiplies the price by, with no gain or loss to a holder."""
@@ -220,12 +226,15 @@ class Securities(dict[str, Security]):
             security.price *= security.last_adjustment
             security.session_close *= security.last_adjustment
             security.volume *= action.ratio if isinstance(action, Split) else 1
-        if isinstance(action, Delisting):
+        if isinstance(action, Split | Dividend):
+            security.recent_actions = sorted([*security.recent_actions, action], key=in_order)[-_RECENT_ACTIONS:]
+        elif isinstance(action, Delisting):
             security.delisted_at = max(action.known_at, security.last_bar_end)
         elif isinstance(action, Rename):
             if security.last_bar_end > (new := self[action.new_symbol]).last_bar_end:
                 new.price, new.session_close, new.volume = security.price, security.session_close, security.volume
                 new.last_bar_end, new.bar_length = security.last_bar_end, security.bar_length
                 new.last_quote = security.last_quote
+            new.recent_actions = security.recent_actions
             security.reset()
             self._cross_sections.clear()

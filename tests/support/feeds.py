@@ -97,7 +97,7 @@ class Running:
         wait_for(lambda: self.error or condition())
 
     def events(self, *kinds):
-        return [event for batch in list(self.batches) for event in batch.events if isinstance(event, kinds)]
+        return [event for batch in list(self.batches) for event in batch.events if type(event) in kinds]
 
     @property
     def bars(self):

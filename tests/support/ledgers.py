@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from tidewheel.daemon.config import load_config
 from tidewheel.daemon.core.events import in_order
 from tidewheel.daemon.core.times import Clock
-from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import run_fit
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.engine.status import status_of
 from tidewheel.daemon.feeds.manager import Batch
 from tidewheel.daemon.ledger.setups import read_starts
@@ -43,7 +43,7 @@ def live_daemon(db, config, start, history=()):
     config = load_config(config)
     with paper_ledger(db, lambda: None) as ledger:
         config.keep_versions([each.setup for each in read_starts(ledger.connection)])
-        session = JournalledEngine(Engine(config.plan), ledger, config.setup("live"), Clock())
+        session = JournalledEngine(PaperEngine(config.plan), ledger, config.setup("live"), Clock())
         session.start(lambda: None)
         daemon = Daemon(session, start)
         daemon.hear(history, start, is_history=True, strategies=daemon.names, ready=daemon.names)

@@ -165,13 +165,13 @@ class Judge:
         return [each for each in trades if each.time <= time and each.origin != "broker"]
 
     def _true_equity(self, book, time, funded):
-        """None if a closing price that it needs was never published."""
+        """None if a closing price that it needs has not been published."""
         equity = funded + sum(cash for night, own, cash in self._charges if own == book and night <= time)
         for asset in self._scenario.assets:
             traded, price = asset.last_trade(time)
             units = self._units(book, asset, time)
             closing_bar = next(each for each in asset.bars if each.end >= traded)
-            if abs(units) > 1e-3 and published(self._scenario, asset, closing_bar) == NEVER:
+            if abs(units) > 1e-3 and published(self._scenario, asset, closing_bar) >= self._scenario.end:
                 return None
             profit = units * price - sum(each.units * each.price for each in self._own(book, asset, time))
             for action in asset.actions:

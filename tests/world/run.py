@@ -18,6 +18,7 @@ from tests.world.clock import VirtualClock, VirtualLoop
 from tests.world.market import HOUR, MINUTE, SECOND, day_of
 from tests.world.services import SECRET, Broker, Client, PriceService
 from tidewheel.daemon.config import Config
+from tidewheel.daemon.core.secrets import secret
 from tidewheel.daemon.engine.fits import run_fit
 from tidewheel.daemon.feeds.manager import FeedManager
 from tidewheel.daemon.feeds.supervision import Timing
@@ -64,6 +65,7 @@ class World:
         self.clock, self.evidence = VirtualClock(scenario), Evidence(folder / "paper.db")
         self.prices, self.broker = PriceService(scenario, self.clock), Broker(scenario, self.clock)
         self.is_running = self.is_recovering = False
+        self.asked_too_soon = set()
         self._downs = deque(scenario.of_kind("down"))
         self._commands = deque(
             command
@@ -216,7 +218,7 @@ class World:
         @contextmanager
         def transaction():
             if self.broker.is_cut_off:
-                raise Killed
+                raise asyncio.CancelledError
             if self._downs and "commit" in self._downs[0].value[0]:
                 self._take_down()
             self._kill_in -= 1
@@ -273,7 +275,7 @@ class World:
             "asyncio.events.new_event_loop": partial(VirtualLoop, self.clock),
             "apscheduler.schedulers.base.datetime": WallClock,
             "gc.freeze": lambda: None,
-            "tidewheel.adapters.mqtt.make_client": lambda *_: Client(self.broker),
+            "tidewheel.adapters.mqtt.make_client": lambda *_: Client(self.broker, secret("MQTT_PASSWORD")),
             "tidewheel.daemon.feeds.supervision.in_background": asyncio.to_thread,
             "tidewheel.daemon.live.daemon.FitWorkers": Workers,
             "tidewheel.daemon.live.daemon.JournalledEngine": partial(JournalledEngine, checkpoint_every=every),
@@ -282,7 +284,11 @@ class World:
             "tidewheel.daemon.live.realtime.FeedManager": partial(FeedManager, timing=TIMING),
         }
         with ExitStack() as stack:
-            stack.enter_context(patch.dict(os.environ, PRICES_KEY=SECRET, CACHE_DIRECTORY=str(self.folder / "cache")))
+            stack.enter_context(
+                patch.dict(
+                    os.environ, PRICES_KEY=SECRET, MQTT_PASSWORD=SECRET, CACHE_DIRECTORY=str(self.folder / "cache")
+                )
+            )
             for name, replacement in replacements.items():
                 stack.enter_context(patch(name, replacement))
             for number in (signal.SIGTERM, signal.SIGINT):

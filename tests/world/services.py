@@ -134,8 +134,8 @@ def _spoilt(payload, how):
 class Client:
     """One connection to the `Broker`, with as much of aiomqtt's interface as the adapter uses."""
 
-    def __init__(self, broker):
-        self._broker, self._client, self.messages = broker, self, self
+    def __init__(self, broker, password):
+        self._broker, self._password, self._client, self.messages = broker, password, self, self
         self._connected = False
 
     async def __aenter__(self):
@@ -180,4 +180,4 @@ class Client:
     def _check_up(self):
         if self._broker.scenario.during("broker down", self._broker.clock.true):
             self._connected = False
-            raise aiomqtt.MqttError(f"connection refused for user:{SECRET}")
+            raise aiomqtt.MqttError(f"connection refused for user:{self._password}")

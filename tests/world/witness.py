@@ -28,7 +28,9 @@ def hears(strategy, event):
 def asks(strategy, event, symbol):
     """Return the reason to give an order. One for a bar or timer that is late was decided only now."""
     reason = f"{type(event).__name__} {event.known_at} {symbol}"
-    if world.is_running and not world.is_recovering:
+    if world.is_running and not world.is_recovering and (strategy, reason) not in world.asked_too_soon:
+        if event.known_at > world.clock.true:  # a fast clock has set off a timer, which will come again
+            world.asked_too_soon.add((strategy, reason))
         is_late = world.clock.true - world.blocked - event.known_at >= MINUTE
         world.evidence.decided[strategy, reason] = (
             world.clock.true - world.blocked if is_late else world.heard[strategy]

@@ -247,7 +247,7 @@ def test_days_that_ended_while_it_was_down_are_caught_up_by_all_strategies_toget
     with restart() as run:
         run.until(lambda: run.health("fx").backfilled == 1)
         time.sleep(0.5)
-        assert not run.batches
+        assert not (run.bars or run.ready)
         del feed.trouble["GBPUSD"]
         run.until(lambda: len(run.ready) == 2)
 

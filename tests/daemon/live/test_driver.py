@@ -189,9 +189,9 @@ def test_nothing_is_kept_for_each_event(daemon):
                 queue += gc.get_referents(each)
         return size
 
-    early, late = held_after(7 * 24 * 4), held_after(7 * 24 * 16)
+    early, late = held_after(7 * 24 * 15), held_after(7 * 24 * 10)  # days are kept for 100
     assert query(daemon.db, "SELECT count(*) FROM fills")[0][0] > 5000
-    assert late < early * 1.1
+    assert late < early * 1.05
 
 
 def test_a_change_takes_over_from_the_present_and_forgets_no_position(daemon):

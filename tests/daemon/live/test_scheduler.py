@@ -8,16 +8,17 @@ import pytest
 from tests.support.markets import feed, hourly
 from tidewheel.daemon.config import load_config
 from tidewheel.daemon.core.times import HOUR, SECOND, Clock, iso
-from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import run_fit
+from tidewheel.daemon.engine.paper import PaperEngine
 from tidewheel.daemon.engine.schedules import CoalescedTrigger
 from tidewheel.daemon.ledger.writing import paper_ledger
 from tidewheel.daemon.live import realtime
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
+from tidewheel.daemon.live.steady_clock import SteadyClock
 from tidewheel.strategies import Strategy
 
 
-def first_calls(db, hook):
+def first_calls(db, hook, looking_around=False):
     """Run live until a hook has been called twice on its schedule, and return the times that it was scheduled for."""
     times = []
 
@@ -42,32 +43,34 @@ def first_calls(db, hook):
             return run_fit(request)
 
     async def run(session):
-        task = asyncio.create_task(realtime.RealTime(config, session, Here()).run())
+        mode = realtime.RealTime(config, session, Here(), lambda: None)
+        task = asyncio.create_task(mode.run())
         async with asyncio.timeout(20):
             while len(times) < 2 and not task.done():
                 await asyncio.sleep(0.02)
+                if looking_around:
+                    mode.look_around()
         task.cancel()
 
     began = Clock().now()
     bars = hourly("EURUSD", iso(began - 2 * HOUR - SECOND), 1.1, 1.1)
     config = load_config({"feeds": {"market": feed(bars)}, "strategies": {"s": {"use": Scheduled}}})
     with paper_ledger(db, lambda: None) as ledger:
-        session = JournalledEngine(Engine(config.plan), ledger, config.setup("live"), Clock())
+        session = JournalledEngine(PaperEngine(config.plan), ledger, config.setup("live"), SteadyClock(Clock()))
         session.start(lambda: None)
         asyncio.run(run(session))
     return times[:2]
 
 
 @pytest.mark.parametrize("hook", ["fit", "on_timer"])
-def test_its_job_alone_wakes_the_daemon(tmp_path, monkeypatch, hook):
-    monkeypatch.setattr(realtime, "_POLL_SECONDS", 3600)
+def test_its_job_alone_wakes_the_daemon(tmp_path, hook):
     first, second = first_calls(tmp_path / "paper.db", hook)
     assert (first % SECOND, second - first) == (0, SECOND)
 
 
 def test_a_missed_wake_up_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(CoalescedTrigger, "get_next_fire_time", lambda *_: None)
-    first, second = first_calls(tmp_path / "paper.db", "on_timer")
+    first, second = first_calls(tmp_path / "paper.db", "on_timer", looking_around=True)
     assert (first % SECOND, second - first) == (0, SECOND)
 
 
