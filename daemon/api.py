@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tidewheel.daemon.backtest.driver import backtest, check_data
+from tidewheel.daemon.backtest.driver import backtest, check_data, explaining_overflow
 from tidewheel.daemon.backtest.writer import write_batches
 from tidewheel.daemon.config import Config, ConfigSource, load_config
 from tidewheel.daemon.config.extending import Frames, Strategies, extended
@@ -57,7 +57,7 @@ def _record(config: Config, data: MarketData, start: int, end: int, ledger: Ledg
     """Run the backtest into a ledger, and return how many seconds that took."""
     engine, clock = Engine(config.plan), Clock()
     started = StartRow(clock.now(), 0, config.setup("replay", data.fingerprints, data.notes, data.synthetic))
-    with _progress_bar(data.timeline.span[0], end, progress) as show:
+    with _progress_bar(data.timeline.span[0], end, progress) as show, explaining_overflow(data):
         began = clock.monotonic()
         write_batches(ledger, backtest(engine, data, start, end, on_progress=show))
         with ledger.transaction() as connection:

@@ -1,6 +1,7 @@
 """Running an engine over recorded data, as fast as it will go."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from itertools import islice
 
@@ -14,7 +15,7 @@ from tidewheel.daemon.core.instruments import canonical, conversion_pairs
 from tidewheel.daemon.core.records import Record
 from tidewheel.daemon.core.subscriptions import Subscription
 from tidewheel.daemon.core.tables import BarTable
-from tidewheel.daemon.core.times import DAY, FOREVER, to_datetime
+from tidewheel.daemon.core.times import DAY, FOREVER, iso, to_datetime
 from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.fits import FitRequest, run_fit
 from tidewheel.daemon.engine.plan import EnginePlan
@@ -41,6 +42,28 @@ def backtest(
         on_progress(engine.current.now)
         if len(engine.broker.records) >= _RECORDS_AT_A_TIME or type(engine.current.event) is End:
             yield engine.drain_records()[0]
+
+
+@contextmanager
+def explaining_overflow(data: MarketData) -> Iterator[None]:
+    """Blame an amount that no ledger can hold on the bar that is furthest from its symbol's usual price."""
+    try:
+        yield
+    except OverflowError:
+        _, symbol, price, start = max(map(_wildest_bar, filter(len, data.timeline.tables)))
+        raise InputError(
+            f"an amount has grown too large for the ledger. Check the data: the bar of {symbol} at {iso(start)} "
+            f"has a price of {price:.10g}"
+        ) from None
+
+
+def _wildest_bar(table: BarTable) -> tuple[float, str, float, int]:
+    prices = np.array([table.field("high"), table.field("low")])
+    logs = np.log(prices)
+    usual = np.bincount(table.codes, logs[0]) / np.maximum(np.bincount(table.codes), 1)
+    distances = np.abs(logs - usual[table.codes])
+    side, row = np.unravel_index(distances.argmax(), distances.shape)
+    return distances.max(), table.symbols[table.codes[row]], prices.item(side, row), int(table.start[row])
 
 
 def check_data(plan: EnginePlan, data: MarketData, start: int, end: int) -> None:

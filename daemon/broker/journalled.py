@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
 from tidewheel.daemon.broker.base import Broker, Listener
+from tidewheel.daemon.core.errors import TidewheelError
 from tidewheel.daemon.core.events import Action, Bar, Bars, Event, Opening, Quote
 from tidewheel.daemon.core.records import EquitySnapshot, Fill, Order, OrderIdTaken, Origin, Record, Reported
 from tidewheel.daemon.portfolio.account import Account
@@ -54,6 +55,8 @@ class JournalBroker(Broker):
         record = self._waiting.popleft()
         if type(record) is Fill:
             position = self.account[record.strategy][record.symbol]
+            if record.order_id not in position.security.orders:
+                raise TidewheelError(f"the journal is damaged: {record} has no open order; restore a backup")
             if position.security.orders[record.order_id].origin not in ("broker", "suspension"):  # these take no volume
                 position.count_in_bar(abs(record.fixed_units))
         self.account.apply(record)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from tidewheel.daemon.backtest.driver import explaining_overflow
 from tidewheel.daemon.backtest.event_source import EventSource
 from tidewheel.daemon.core.events import Event, Fitted
 from tidewheel.daemon.core.times import SECOND
@@ -42,6 +43,11 @@ class Playback:
         """Do nothing, since commands are taken between whole instants."""
 
     async def run(self) -> None:
+        with explaining_overflow(self._data):
+            await self._play()
+            self._journalled.commit()
+
+    async def _play(self) -> None:
         journalled, (start, end) = self._journalled, self._period
         inputs = EventSource(journalled.engine, self._data, start, end, self._hold_place).inputs(
             after=self.time() or None

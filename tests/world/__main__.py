@@ -1,6 +1,7 @@
 """Run the simulator: `python -m tests.world --seeds 2000`, or `--seed N` to replay one and keep its files."""
 
 import argparse
+import gc
 import os
 import sys
 import tempfile
@@ -10,8 +11,10 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.world.judge import Judge
+from tests.world.market import stock_sessions
 from tests.world.run import FINANCING_RATE, World
 from tests.world.scenario import draw_scenario
+from tidewheel.daemon.core.calendars import NYSE
 
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # a disk would spend the time on syncing
 
@@ -57,6 +60,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, help="replay this one")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
+    stock_sessions(), NYSE.is_open(0), gc.freeze()  # once, for every worker
     if options.seed is not None:
         sys.exit(replay(options.seed))
     sys.exit(survey(range(options.first, options.first + options.seeds), options.workers))

@@ -12,6 +12,7 @@ class VirtualClock(Clock):
 
     def __init__(self, scenario):
         self.true = self._booted = scenario.start
+        self._suspended = 0
         self._steps = scenario.of_kind("clock")
 
     def now(self):
@@ -20,7 +21,14 @@ class VirtualClock(Clock):
     def monotonic(self):
         return (self.true - self._booted) / SECOND
 
-    uptime = monotonic
+    def uptime(self):
+        return self.monotonic() + self._suspended / SECOND
+
+    def pause(self, time, is_noticed):
+        """Let time pass while the machine stands still: suspended, which it notices, or paused by its host."""
+        self.true += time
+        self._booted += time
+        self._suspended += time * is_noticed
 
 
 class _Selector(selectors.SelectSelector):

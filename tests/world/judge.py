@@ -203,7 +203,7 @@ class Judge:
                 yield "feed posts"
             elif trouble.kind == "clock" and started < trouble.start:
                 yield "clock"
-            elif trouble.kind == "feed down" and not scenario.of_kind("clock"):
+            elif trouble.kind == "feed down" and not scenario.of_kind("clock", "pause"):
                 polled = [each for each in scenario.assets if each.symbol not in scenario.pushed]
                 failing = [each for each in polled if trouble.holds(time, each.symbol) and each.bars[-1].end > time]
                 if any(since < bar.end < time - HOUR for each in failing for bar in each.bars):
@@ -215,6 +215,8 @@ class Judge:
         scenario, spans = self._scenario, []
         for trouble in scenario.of_kind("feed down", "broker down", "clock", "late", "halt", "flatten"):
             spans.append((trouble.start, trouble.end))
+        for pause in scenario.of_kind("pause"):  # with no trade to prove that time has passed, it takes a day
+            spans.append((pause.start, pause.end + (DAY if pause.value == "by its host" else 0)))
         for asset in scenario.assets:
             gaps = [each for each in scenario.of_kind("lost", "absurd", "out of order") if each.symbol == asset.symbol]
             gaps = [(each.start, each.end) for each in gaps] + [asset.suspended] * bool(asset.suspended[0])

@@ -1,6 +1,7 @@
 """Runs the real daemon through a scenario, life after life, and keeps the evidence for the judge."""
 
 import asyncio
+import gc
 import io
 import os
 import signal
@@ -74,7 +75,7 @@ class World:
         )
         edges = [time for each in scenario.troubles for time in (each.start + SECOND, each.end - SECOND)]
         self._probes = deque(sorted([*range(scenario.start + HOUR, scenario.end, _PROBE_EVERY), *edges]))
-        self._clock_steps = [time for each in scenario.of_kind("clock") for time in (each.start, each.end)]
+        self._clock_steps = [time for each in scenario.of_kind("clock", "pause") for time in (each.start, each.end)]
 
     def run(self):
         witness.world, log = self, io.StringIO()
@@ -100,7 +101,8 @@ class World:
         started, self._restart_at = self.clock.true, 0
         self.heard, self.blocked, self._silence = defaultdict(int), 0, 0
         self._kill_in, self._nap, self._loop = 0, None, None
-        self.is_running, self.is_recovering, self.broker.is_cut_off = True, True, False
+        self.is_running = self.is_recovering = True
+        self.broker.restart()
         self._give_commands()
         try:
             daemon.run(Config(self._config(), self.folder), self.evidence.db, self.clock)
@@ -109,6 +111,8 @@ class World:
         except Exception:
             self.evidence.crashes.append(traceback.format_exc())
         self.is_running = False
+        if self.broker.is_cut_off:
+            gc.collect()  # so that the dead tasks are finalised now, and not inside the next life
         self.evidence.lives.append((started, self.clock.true))
         self.clock.true = max(self.clock.true + SECOND, self._restart_at)
 
@@ -173,8 +177,14 @@ class World:
             await self._nap.wait()
         finally:
             timer.cancel()
+        self._pause_if_due()
         self._give_commands()
         self._go_down(service)
+
+    def _pause_if_due(self):
+        if (pause := self.scenario.during("pause", self.clock.true)) and pause.start == self.clock.true:
+            self.clock.pause(pause.end - pause.start, is_noticed=pause.value == "suspended")
+            self.broker.wake()
 
     def _end_nap(self):
         if self._nap:

@@ -161,7 +161,7 @@ def _downtime(rng, scenario, moment):
                     value=(rng.choice(["before commit", "after commit"]), rng.randint(1, 6)),
                 )
             )
-        case 3 if not scenario.of_kind("clock"):
+        case 3 if not scenario.of_kind("clock", "pause"):
             error = rng.choice([HOUR, 30 * DAY, 365 * DAY, -60 * DAY])
             found.append(Trouble("clock", end - 1, end + rng.choice([20 * SECOND, 40 * MINUTE]), value=error))
     return found
@@ -169,8 +169,14 @@ def _downtime(rng, scenario, moment):
 
 def _clock_step(rng, scenario, moment):
     error = rng.choice([HOUR, 30 * DAY, 365 * DAY, 20 * SECOND]) * rng.choice([1, 1, -1])
-    end = moment + rng.choice([3 * SECOND, 3 * SECOND, 5 * MINUTE])
-    return [] if scenario.of_kind("clock") else [Trouble("clock", moment, end, value=error)]
+    end = moment + rng.choice([3 * SECOND, 3 * SECOND, 5 * MINUTE, 3 * HOUR if error > HOUR else MINUTE])
+    if scenario.of_kind("clock", "pause"):
+        return []
+    if rng.random() < 0.25:
+        return [
+            Trouble("pause", *_span(rng, scenario, moment, 3 * DAY), value=rng.choice(["suspended", "by its host"]))
+        ]
+    return [Trouble("clock", moment, end, value=error)]
 
 
 def _bad_strategy(rng, scenario, moment):

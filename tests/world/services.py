@@ -4,6 +4,7 @@ import asyncio
 import json
 from bisect import bisect_right
 from collections import defaultdict, deque
+from contextlib import suppress
 from types import SimpleNamespace
 
 import aiomqtt
@@ -100,7 +101,15 @@ class Broker:
             for topic, messages in (("bars", prices), ("messages", posts))
         }
         self.unacknowledged = defaultdict(dict)
-        self.is_cut_off = False  # from a daemon that has been killed
+        self.restart()
+
+    def restart(self):
+        """Get ready for a new daemon."""
+        self.is_cut_off, self.woken = False, asyncio.Event()  # a daemon that has been killed is cut off
+
+    def wake(self):
+        self.woken.set()
+        self.woken.clear()
 
     def _prices(self, asset):
         scenario = self.scenario
@@ -172,7 +181,10 @@ class Client:
         clock = self._broker.clock
         while self._check_up() or not len(self):
             outages = [each.start for each in self._broker.scenario.of_kind("broker down") if each.start > clock.true]
-            await asyncio.sleep((min([self._queue[0][0] if self._queue else NEVER, *outages]) - clock.true) / SECOND)
+            with suppress(TimeoutError):
+                next_time = min([self._queue[0][0] if self._queue else NEVER, *outages])
+                async with asyncio.timeout((next_time - clock.true) / SECOND):
+                    await self._broker.woken.wait()
         self._count += 1
         message = self._sent[self._count] = self._queue.popleft()
         return SimpleNamespace(payload=message[1], mid=self._count, qos=1, topic=SimpleNamespace(value=self._topic))
