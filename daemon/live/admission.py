@@ -74,7 +74,8 @@ class Admission:
         if not isinstance(action, Rename | Delisting):
             return FOREVER  # its next price releases it
         # The missing bars may only come under the new symbol, or never.
-        time += WEEK if isinstance(action, Delisting) else 0
+        if isinstance(action, Delisting):  # with no payout it pays the last close, which is worth a longer wait
+            time += WEEK if action.payout is None else 2 * DAY
         return time if self._securities.last_bar_end >= time else max(time, self._clock_is_proven)
 
     def _admit_action(self, action: Action, now: int) -> Iterator[Event]:

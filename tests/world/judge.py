@@ -171,7 +171,7 @@ class Judge:
             traded, price = asset.last_trade(time)
             units = self._units(book, asset, time)
             closing_bar = next(each for each in asset.bars if each.end >= traded)
-            if abs(units) > 1e-3 and published(self._scenario, asset, closing_bar) >= self._scenario.end:
+            if abs(units) > 1e-3 and self._published(asset, closing_bar) >= self._scenario.end:
                 return None
             profit = units * price - sum(each.units * each.price for each in self._own(book, asset, time))
             for action in asset.actions:
@@ -180,10 +180,19 @@ class Judge:
             equity += profit / price if asset.symbol == "USDJPY" else profit
         return equity
 
+    def _published(self, asset, bar):
+        """When a bar could first be had. The price service forgets a delisted stock, even if the daemon was down."""
+        is_forgotten = asset.symbol not in self._scenario.pushed and any(
+            each.kind == "delisting" for each in asset.actions
+        )
+        if is_forgotten and (asset.symbol, bar.end) not in self._evidence.served:
+            return NEVER
+        return published(self._scenario, asset, bar)
+
     def _is_session(self, end):
         scenario = self._scenario
         return any(
-            end - DAY < bar.end <= end and published(scenario, asset, bar) < NEVER
+            end - DAY < bar.end <= end and self._published(asset, bar) < NEVER
             for asset in scenario.assets
             for bar in asset.bars
         )
@@ -222,8 +231,8 @@ class Judge:
             gaps = [(each.start, each.end) for each in gaps] + [asset.suspended] * bool(asset.suspended[0])
             gaps += [(each.time, each.time + DAY) for each in asset.actions if each.kind == "delisting"]
             for start, end in gaps:  # until the next bar has come
-                later = [published(scenario, asset, bar) for bar in asset.bars if bar.end >= end]
-                spans.append((start, min(later, default=end + 7 * DAY)))
+                later = [self._published(asset, bar) for bar in asset.bars if bar.end >= end]
+                spans.append((start, min(later, default=end + 2 * DAY)))
         failed = any(started <= each <= time for each in self._evidence.failed_hooks)
         halted = any(halt <= time for halt, _ in self._halts)
         return failed or halted or any(start <= time <= end + _SETTLING for start, end in spans)

@@ -53,6 +53,7 @@ class Evidence:
     crashes: list = field(default_factory=list)
     failed_hooks: list = field(default_factory=list)
     probes: list = field(default_factory=list)  # the time, whether health was good, and its words
+    served: set = field(default_factory=set)  # the polled bars that were fetched
     longest_silence: int = 0  # between two pings of the watchdog
     log: str = ""
     verify_problem: str = ""
@@ -85,7 +86,7 @@ class World:
                 self._live()
             with reading(self.evidence.db) as connection:
                 self.evidence.verify_problem = verify(connection).problem
-        self.evidence.log = log.getvalue()
+        self.evidence.log, self.evidence.served = log.getvalue(), self.prices.served
         return self.evidence
 
     def spend(self, time):

@@ -40,6 +40,7 @@ class PriceService:
         self._scenario, self._clock = scenario, clock
         self.assets = {each.symbol: each for each in scenario.assets if each.symbol not in scenario.pushed}
         self.assets |= {each.symbol_at(NEVER): each for each in self.assets.values()}
+        self.served = set()  # the first symbol and the end of each bar that has been fetched
         self._times = {each: [published(scenario, each, bar) for bar in each.bars] for each in self.assets.values()}
 
     def find(self, symbol):
@@ -59,6 +60,7 @@ class PriceService:
                 break
             if time <= now:
                 bars.append(bar)
+                self.served.add((asset.symbol, bar.end))
                 cursor = bar.end
             elif time < NEVER:
                 awaited = min(awaited, bar.start)
