@@ -6,14 +6,11 @@ A local server gives the rows as they stood at each moment of a fake clock. It n
 there was an alert, an order or a fill while the market was shut, or a difference between paper and replay.
 """
 
-import logging
 import os
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-import structlog
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -22,7 +19,6 @@ from tests.support.yahoo_desk import ROWS, trade_real_rows
 
 
 def main(start="2023-09-27T12:00", end="2024-09-27T12:00"):
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     began = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CACHE_DIRECTORY"] = f"{folder}/cache"

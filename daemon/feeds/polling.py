@@ -73,7 +73,7 @@ def _next_poll(stream: Stream, asked: int, last_bar: int | None) -> int:
     time = feed.next_poll(stream.name, asked)
     if last_bar and (length := bar_length(feed, stream.name)):
         # A bar that is late is asked for again, ever less often, and not just when the next one is due.
-        expected = feed.instruments[stream.name].calendar.liquid.next_bar_end(last_bar, length)
+        expected = feed.instruments[stream.name].calendar.next_bar_end(last_bar, length)
         if (late := asked - feed.next_poll(stream.name, expected - 1)) >= 0:
             time = min(time, asked + min(max(late, soonest), _SLOWEST_LATE_POLL))
     return time

@@ -32,10 +32,8 @@ def trade_real_rows(rows, folder, start, end):
         yahoo.bars["USDCAD"] = yahoo.bars["GBPUSD"]  # the account is in CAD, and these prices are near enough
         text = config.read_text().replace("AUDCAD", "GBPUSD")
         config.write_text(text.replace('"yahoo"', f'"yahoo"\nurl = "{yahoo.url}"'))
-        went_stale = run_live(config, db, clock, end)
+        alerts = run_live(config, db, clock, end)
 
-    alerts = [f"{iso(time)} {symbol} is stale" for time, symbol in went_stale]
-    alerts += [f"{iso(time)} {message}" for time, message in query(db, "SELECT time, message FROM alert_log")]
     orders = [time for (time,) in query(db, "SELECT min(time) FROM order_log GROUP BY id")]
     fills = [to_time(time) for (time,) in query(db, "SELECT time FROM fills")]
     verdict = json.loads(tidewheel("verify", db, "--json").stdout)

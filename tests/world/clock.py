@@ -8,12 +8,12 @@ from tidewheel.daemon.core.times import Clock
 
 
 class VirtualClock(Clock):
-    """The machine's clocks. `true` is the true time, and the wall clock is off by what the scenario says."""
+    """The machine's clocks. `true` is the true time, and the wall clock is off during each of the `steps`."""
 
-    def __init__(self, scenario):
-        self.true = self._booted = scenario.start
+    def __init__(self, start, steps=()):
+        self.true = self._booted = start
         self._suspended = 0
-        self._steps = scenario.of_kind("clock")
+        self._steps = steps
 
     def now(self):
         return self.true + sum(step.value for step in self._steps if step.start <= self.true < step.end)

@@ -7,20 +7,19 @@ import os
 import signal
 import traceback
 from collections import defaultdict, deque
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 from tests.world import witness
-from tests.world.clock import VirtualClock, VirtualLoop
+from tests.world.clock import VirtualClock
+from tests.world.machine import NO_CHECKPOINTS, virtual_machine
 from tests.world.market import HOUR, MINUTE, SECOND, day_of
 from tests.world.services import SECRET, Broker, Client, PriceService
 from tidewheel.daemon.config import Config
 from tidewheel.daemon.core.secrets import secret
-from tidewheel.daemon.engine.fits import run_fit
 from tidewheel.daemon.feeds.manager import FeedManager
 from tidewheel.daemon.feeds.supervision import Timing
 from tidewheel.daemon.ledger.commands import add_command
@@ -28,8 +27,6 @@ from tidewheel.daemon.ledger.reading import reading
 from tidewheel.daemon.ledger.status import health, read_status
 from tidewheel.daemon.ledger.writing import paper_ledger
 from tidewheel.daemon.live import daemon
-from tidewheel.daemon.live.journalled_engine import JournalledEngine
-from tidewheel.daemon.live.service import Service
 from tidewheel.daemon.live.verification import verify
 
 PLUGINS = Path(__file__).parent / "desk" / "plugins.py"
@@ -64,7 +61,10 @@ class World:
 
     def __init__(self, scenario, folder):
         self.scenario, self.folder = scenario, folder
-        self.clock, self.evidence = VirtualClock(scenario), Evidence(folder / "paper.db")
+        self.clock, self.evidence = (
+            VirtualClock(scenario.start, scenario.of_kind("clock")),
+            Evidence(folder / "paper.db"),
+        )
         self.prices, self.broker = PriceService(scenario, self.clock), Broker(scenario, self.clock)
         self.is_running = self.is_recovering = False
         self.asked_too_soon = set()
@@ -163,7 +163,7 @@ class World:
         if rows:
             (self.folder / "actions.csv").write_text("\n".join(["date,symbol,action,value,new_symbol", *rows]))
 
-    async def _idle(self, service):
+    async def _idle(self):
         """Stand in for the daemon's idle wait, and skip the rounds in which nothing can have changed."""
         self._probe()
         now, self.blocked = self.clock.true, 0
@@ -180,7 +180,7 @@ class World:
             timer.cancel()
         self._pause_if_due()
         self._give_commands()
-        self._go_down(service)
+        self._go_down()
 
     def _pause_if_due(self):
         if (pause := self.scenario.during("pause", self.clock.true)) and pause.start == self.clock.true:
@@ -203,7 +203,7 @@ class World:
         while self._commands and self._commands[0][0] <= self.clock.true:
             add_command(self.evidence.db, self._commands.popleft()[1], "trader", "", self.clock.now())
 
-    def _go_down(self, service):
+    def _go_down(self):
         if self.clock.true >= self.scenario.end or self._take_down() == "stop":
             signal.raise_signal(signal.SIGTERM)
 
@@ -249,59 +249,19 @@ class World:
         if "WATCHDOG=1" in message:
             self._silence = 0
 
+    def _fit_seconds(self):
+        slow = self.scenario.during("slow fit", self.clock.true)
+        return slow.value * 3000 if slow else 5
+
     @contextmanager
     def _patched(self):
-        world = self
-
-        class WatchedService(Service):
-            def __init__(self, clock):
-                os.environ["WATCHDOG_USEC"] = str(120 * SECOND)
-                super().__init__(clock)
-
-            def notify(self, message):
-                world._notify(message)
-
-            async def idle(self):
-                await world._idle(self)
-
-        class Workers:
-            def __init__(self, *limits):
-                pass
-
-            async def fit(self, request):
-                slow = world.scenario.during("slow fit", world.clock.true)
-                await asyncio.sleep(slow.value * 3000 if slow else 5)
-                return run_fit(request)
-
-            async def close(self):
-                pass
-
-        class WallClock(datetime):
-            @classmethod
-            def now(cls, zone):
-                return datetime.fromtimestamp(world.clock.now() / SECOND, zone)
-
-        every = (150, 10**9)[self.scenario.seed % 2]  # inputs between checkpoints
-        replacements = {
-            "asyncio.events.new_event_loop": partial(VirtualLoop, self.clock),
-            "apscheduler.schedulers.base.datetime": WallClock,
-            "gc.freeze": lambda: None,
-            "tidewheel.adapters.mqtt.make_client": lambda *_: Client(self.broker, secret("MQTT_PASSWORD")),
-            "tidewheel.daemon.feeds.supervision.in_background": asyncio.to_thread,
-            "tidewheel.daemon.live.daemon.FitWorkers": Workers,
-            "tidewheel.daemon.live.daemon.JournalledEngine": partial(JournalledEngine, checkpoint_every=every),
-            "tidewheel.daemon.live.daemon.Service": WatchedService,
-            "tidewheel.daemon.live.daemon.paper_ledger": self._ledger,
-            "tidewheel.daemon.live.realtime.FeedManager": partial(FeedManager, timing=TIMING),
-        }
-        with ExitStack() as stack:
-            stack.enter_context(
-                patch.dict(
-                    os.environ, PRICES_KEY=SECRET, MQTT_PASSWORD=SECRET, CACHE_DIRECTORY=str(self.folder / "cache")
-                )
-            )
-            for name, replacement in replacements.items():
-                stack.enter_context(patch(name, replacement))
-            for number in (signal.SIGTERM, signal.SIGINT):
-                stack.callback(signal.signal, number, signal.getsignal(number))
+        checkpoint_every = NO_CHECKPOINTS if self.scenario.seed % 2 else 150
+        environment = {"PRICES_KEY": SECRET, "MQTT_PASSWORD": SECRET, "CACHE_DIRECTORY": str(self.folder / "cache")}
+        with (
+            virtual_machine(self.clock, self._idle, self._notify, self._fit_seconds, checkpoint_every),
+            patch.dict(os.environ, environment),
+            patch("tidewheel.adapters.mqtt.make_client", lambda *_: Client(self.broker, secret("MQTT_PASSWORD"))),
+            patch("tidewheel.daemon.live.daemon.paper_ledger", self._ledger),
+            patch("tidewheel.daemon.live.realtime.FeedManager", partial(FeedManager, timing=TIMING)),
+        ):
             yield

@@ -26,15 +26,14 @@ def hears(strategy, event):
 
 
 def asks(strategy, event, symbol):
-    """Return the reason to give an order. One for a bar or timer that is late was decided only now."""
+    """Return the reason to give an order, by which the judge finds the earliest price that it may have."""
     reason = f"{type(event).__name__} {event.known_at} {symbol}"
     if world.is_running and not world.is_recovering and (strategy, reason) not in world.asked_too_soon:
         if event.known_at > world.clock.true:  # a fast clock has set off a timer, which will come again
             world.asked_too_soon.add((strategy, reason))
-        is_late = world.clock.true - world.blocked - event.known_at >= MINUTE
-        world.evidence.decided[strategy, reason] = (
-            world.clock.true - world.blocked if is_late else world.heard[strategy]
-        )
+        # An order may be dated at a bar or timer of the last minute, but no further back.
+        arrived = world.clock.true - world.blocked
+        world.evidence.decided[strategy, reason] = max(world.heard[strategy], arrived - MINUTE)
     return reason
 
 

@@ -11,7 +11,7 @@ from tests.support.outside import shared
 from tests.support.yahoo import Yahoo
 from tests.support.yahoo_desk import ROWS, trade_real_rows
 from tidewheel.daemon.core.events import Split
-from tidewheel.daemon.core.times import iso, new_york_time
+from tidewheel.daemon.core.times import new_york_time
 
 MINE = """
 from tidewheel.daemon.core.feed import Member, Page, PolledFeed
@@ -69,7 +69,6 @@ def test_the_gaps_at_christmas_and_new_year_are_no_fault(tmp_path, start, end):
         config, db = write_config(tmp_path, yahoo, 'symbol = "GBPUSD"\n')
         assert not run_live(config, db, clock, end)
     assert query(db, "SELECT units FROM fills") == [(10,)]
-    assert not query(db, "SELECT message FROM alert_log")
 
 
 def test_an_order_from_the_evening_before_fills_at_todays_open(tmp_path):
@@ -84,8 +83,8 @@ def test_a_feed_that_stays_silent_after_the_weekend_is_reported(tmp_path):
     clock = SkippingClock("2024-09-27T20:00")
     with Yahoo(clock=clock) as yahoo:
         yahoo.add_recorded("GBPUSD", shared(ROWS))  # they end on this Friday
-        went_stale = run_live(*write_config(tmp_path, yahoo, 'symbol = "GBPUSD"\n'), clock, "2024-09-30T03:00")
-    assert [(iso(time)[:16], symbol) for time, symbol in went_stale] == [("2024-09-30T01:00", "GBPUSD")]
+        (alert,) = run_live(*write_config(tmp_path, yahoo, 'symbol = "GBPUSD"\n'), clock, "2024-09-30T03:00")
+    assert alert.startswith("2024-09-30T01:0") and alert.endswith("no new entries: GBPUSD")
 
 
 @pytest.mark.parametrize("down_until", [None, "2024-03-07T12:00"])
@@ -110,5 +109,4 @@ def test_a_position_follows_its_stock_to_a_new_ticker_and_gets_no_bar_or_split_t
     assert query(db, "SELECT symbol, units FROM positions") == [("NEW", 10)]
     counts = dict(query(db, "SELECT kind, count(*) FROM journal GROUP BY kind"))
     assert (counts["Bar"], counts["Split"], counts["Rename"]) == (6, 1, 1)
-    assert not query(db, "SELECT message FROM alert_log")
     tidewheel("verify", db)
