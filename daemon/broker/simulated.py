@@ -70,7 +70,7 @@ class SimulatedBroker(MatchingBroker):
             return
         factor, is_late = security.price_factor(action), security.already_reflects(action)
         for order in list(security.orders.values()):
-            if isinstance(action, Rename) or not (is_late and order.time >= security.last_bar_end):
+            if isinstance(action, Rename) or not security.knew_of(action, order):
                 restate_order(self, order, action, factor, now)
         for position in self._positions_in(security):
             was_whole = position.book.whole_shares and not position.units % SCALE

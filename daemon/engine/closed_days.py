@@ -172,13 +172,18 @@ class RestatingDayEnd(DayEnd):
         ]
         for book in (*self._books.values(), *(book for day in self._days for book in day.books.values())):
             book.rename(old, new)
+        newer = []
         for day in self._days:
-            if old in day.prices:
-                day.prices[new] = day.prices.pop(old)
+            if (last := day.prices.pop(old, None)) and last >= day.prices.get(new, last):
+                day.prices[new] = last
+            elif last:  # the new symbol's bars have come first
+                newer.append((day, day.prices[new], last[1]))
         benchmarks = [each for day in self._days for each in (day.benchmark_start, day.benchmark_end)]
         for values in (values for each in (self._benchmark_start, *benchmarks) for values in each.values()):
             if old in values:
                 values[new] = values.pop(old)
+        for day, (traded, price), stale in newer:
+            self._reprice(day, new, traded, price, price / stale)
 
     def _write(self, broker: Broker, day: ClosedDay, growth: Mapping[str, float]) -> dict[str, EquitySnapshot]:
         securities = Securities(self._plan.instruments, self._plan.currency, self._plan.costs)
@@ -190,7 +195,7 @@ class RestatingDayEnd(DayEnd):
             row = holdings.as_book(name, securities).snapshot(day.time, growth[name] - 1)
             rows[name] = old if old and _is_alike(old, row) else row
             if rows[name] is row:
-                if runner and day.time > self._account[name].last_snapshot:
+                if runner and not any(name in each.rows for each in self._since(day.time)):
                     runner.sizer.observe(row)
                 broker.post(row)
             for symbol in runner.history.symbols if runner and len(runner.history.symbols) <= FEW_SYMBOLS else ():
@@ -212,10 +217,9 @@ class RestatingDayEnd(DayEnd):
 
 
 def _effective_time(record: Fill | LedgerEntry, event: Event, now: int) -> int:
-    if isinstance(event, Action) and record.time == now:
-        return event.known_at
-    # FX opens at the very instant at which the day before ends.
-    return record.time + (type(record) is Fill and record.time == getattr(event, "start", None))
+    """When a replay would have booked a record: with the price or the action that caused it, if one did."""
+    is_caused = record.time == now if isinstance(event, Action) else type(record) is Fill
+    return event.known_at if is_caused else record.time
 
 
 def _is_alike(old: EquitySnapshot, new: EquitySnapshot) -> bool:

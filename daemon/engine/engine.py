@@ -38,7 +38,7 @@ class Engine:
     def __init__(self, plan: EnginePlan, guard: Guard | None = None) -> None:
         self.plan, self.current = plan, CurrentInput()
         self.securities = Securities(plan.instruments, plan.currency, plan.costs)
-        self.account = Account(self.securities, live=guard is not None)
+        self.account = Account(self.securities)
         # Recovery swaps the broker for a while.
         self.broker: Broker = SimulatedBroker(self.account, self._report_now, plan.costs, plan.maintenance_margin)
         self.next_rollover = 0
@@ -54,7 +54,7 @@ class Engine:
         self.refitters = {
             each.name: Refitter(each, plan.costs) for each in self._runners if each.strategy.implements("fit")
         }
-        self._risk, self._day_end = RiskManager(self.account, plan), DayEnd(self.account, self.runners)
+        self._risk, self._day_end = RiskManager(self.account, plan), self._make_day_end()
         self._before_orders: int | None = None  # how many of the records came before any strategy's orders
         self._handlers: dict[type[Event], Callable[[Any], None]] = {
             Bar: self._runners[0].on_bar if len(self._runners) == 1 else self._on_bar,  # a call fewer on every bar
@@ -112,6 +112,9 @@ class Engine:
 
     def warming_up(self) -> tuple[str, ...]:
         return tuple(runner.name for runner in self._runners if runner.ctx.warming_up)
+
+    def _make_day_end(self) -> DayEnd:
+        return DayEnd(self.account, self.runners)
 
     def _end_past_days(self, event: Event, now: int) -> None:
         if not self._day_end.has_begun():

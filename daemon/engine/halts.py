@@ -23,10 +23,11 @@ class RiskManager:
         limits = {each.name: each.risk for each in plan.strategies} | {"": plan.risk}
         self.loss_limits = {name: each for name, each in limits.items() if each.max_daily_loss or each.max_drawdown}
 
-    def check_losses(self, broker: Broker, now: int) -> None:
+    def check_losses(self, broker: Broker, now: int, only_drawdown: bool = False) -> None:
         account = self._account
         for name, limits in self.loss_limits.items():
             holder = account[name] if name else account
+            limits = Limits(max_drawdown=limits.max_drawdown) if only_drawdown else limits
             equity = account[name].valuation().equity if name else account.equity()
             if not holder.halt and (reason := _excessive_loss(limits, holder.high_water, equity)):
                 self._halt(broker, name, "", reason, now)

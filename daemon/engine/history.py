@@ -31,7 +31,7 @@ class History:
         self.funds = tuple(map(canonical, strategy.funds()))
         self.lookback = subscription.bars
         self.training = duration(strategy.training) if strategy.implements("fit") else 0
-        self.symbols = subscription.symbols
+        self.symbols = self.named = subscription.symbols  # those that it names, too, follow a rename
         self.columns = {symbol: column for column, symbol in enumerate(self.symbols)}
         self.windows: dict[Timeframe, BarWindow] = {}
         self.latest = BarWindow(self.columns, self.lookback, self.training)  # the window of the latest bars
@@ -113,6 +113,7 @@ class History:
     def rename(self, old: str, new: str) -> None:
         """Give a company's column and events its new symbol. Whoever used that symbol before gives it up."""
         self._latest_symbol = ""
+        self.named = tuple(dict.fromkeys(new if each == old else each for each in self.named))
         if old in self.columns:
             for window in self.windows.values():
                 window.flush()

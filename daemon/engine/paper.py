@@ -1,6 +1,7 @@
 """The daemon's engine. Unlike a replay's, its inputs can be early, late or out of order, and its clock can be wrong."""
 
 from collections import deque
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -13,10 +14,11 @@ from tidewheel.daemon.core.events import (
     ClockSetBack,
     EarlierBar,
     Event,
+    Quote,
     Rename,
     Tick,
 )
-from tidewheel.daemon.core.records import LedgerEntry
+from tidewheel.daemon.core.records import Fill, LedgerEntry
 from tidewheel.daemon.engine.closed_days import RestatingDayEnd
 from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.plan import EnginePlan
@@ -30,13 +32,13 @@ class PaperEngine(Engine):
 
     _day_end: RestatingDayEnd
 
-    def __init__(self, plan: EnginePlan, guard: Guard | None = None) -> None:
+    def __init__(self, plan: EnginePlan, guard: Guard | None = None, is_live: bool = True) -> None:
         super().__init__(plan, guard)
+        self._is_live = is_live  # a playback must decide just as a replay does
         self.announced: dict[str, Action] = {}  # by key: the corporate actions that have yet to be taken
         self.renames: dict[str, Rename] = {}  # by old symbol
         self.last_actions: dict[str, int] = {}  # by symbol: when its latest corporate action took effect
         self.actions_taken = 0
-        self._day_end = RestatingDayEnd(self.account, self.runners, plan)
         self._gaps: dict[str, deque[tuple[int, int]]] = {}  # by symbol: the spans between its bars
         self._charges: list[LedgerEntry] = []  # for the nights since the last bar, which may not really have come
         self._handlers |= {
@@ -68,11 +70,16 @@ class PaperEngine(Engine):
                 self._risk.check_past_day(self.broker, day, now)
         if type(event) is Bar or type(event) is Bars:
             self._note_gaps(event)
+        if self._is_live and self.account.open_order_count and type(event) in (Bar, Bars, Quote):
+            self._cancel_mispriced_orders(cast(Bar | Bars | Quote, event), now)
 
         super().step(event, now)
 
         if records := self.broker.records:
             day_end.note_records(records, event, now)
+            for fill in records:
+                if type(fill) is Fill and self.securities[fill.symbol].is_stock:
+                    self.account[fill.strategy][fill.symbol].remember(fill)
             charges = (each for each in records if type(each) is LedgerEntry and each.kind in ("financing", "borrow"))
             self._charges = [each for each in (*self._charges, *charges) if each.time > self.securities.last_bar_end]
         if isinstance(event, Action):
@@ -82,17 +89,35 @@ class PaperEngine(Engine):
                 if self.securities[bar.symbol].regular_part(bar):
                     day_end.note_bar(bar)
 
+    def _make_day_end(self) -> RestatingDayEnd:
+        return RestatingDayEnd(self.account, self.runners, self.plan)
+
     def _is_late(self, event: Event) -> bool:
         """Whether it belongs to a day that has ended."""
         return event.known_at <= self._day_end.last_time
 
     def _check_losses(self, now: int) -> None:
-        if not self._is_late(self.current.event):  # its loss is that day's, and is judged when the day is restated
-            super()._check_losses(now)
+        # A late price's loss is not today's. It is judged when its own day is restated.
+        self._risk.check_losses(self.broker, now, only_drawdown=self._is_late(self.current.event))
+
+    def _cancel_mispriced_orders(self, prices: Bar | Bars | Quote, now: int) -> None:
+        """Cancel the entries in a symbol whose last price, by which they were sized, has proved to be absurd."""
+        if isinstance(prices, Bars):
+            closes = zip(prices.symbols, prices.close.tolist(), strict=True)
+        else:
+            closes = zip([prices.symbol], [prices.close if isinstance(prices, Bar) else prices.mid], strict=True)
+        for symbol, price in closes:
+            if (security := self.securities[symbol]).orders and security.is_far_from(price):
+                for order in list(security.orders.values()):
+                    if order.fixed_units * self.account[order.strategy][symbol].units >= 0:
+                        reason = f"the price went from {security.price:.6g} to {price:.6g}"
+                        self.broker.amend(order, now, reason, status="cancelled")
 
     def _note_gaps(self, bars: Bar | Bars) -> None:
         for symbol in (bars.symbol,) if isinstance(bars, Bar) else bars.symbols:
-            if 0 < (last := self.securities[symbol].last_bar_end) < bars.start:
+            security = self.securities[symbol]
+            security.last_quote = 0  # the bar's close is about to replace its price
+            if 0 < (last := security.last_bar_end) < bars.start:
                 self._gaps.setdefault(symbol, deque(maxlen=_GAPS_KEPT)).append((last, bars.start))
 
     def _note_action(self, action: Action) -> None:
@@ -103,7 +128,9 @@ class PaperEngine(Engine):
             self.last_actions[action.symbol] = max(action.known_at, self.last_actions.get(action.symbol, 0))
             return
         old, new = action.symbol, action.new_symbol
-        self.account.carry_fills(action)
+        for book in self.account.open_books:
+            if old in book:  # a late split or dividend will come under the new symbol
+                book[new].bought, book[old].bought = book[old].bought, {}
         self.renames.pop(new, None)
         self.renames[old] = action
         self.last_actions[new] = self.last_actions.pop(old, 0)

@@ -88,9 +88,7 @@ def stale_symbols(engine: Engine, time: int) -> list[str]:
     symbols = {symbol for book in engine.account.values() for symbol in book.active if not catching_up}
     for runner in engine.runners.values():
         if not runner.ctx.warming_up:
-            symbols.update(
-                runner.history.subscription.symbols, compress(runner.ctx.symbols, runner.ctx.members.tolist())
-            )
+            symbols.update(runner.history.named, compress(runner.ctx.symbols, runner.ctx.members.tolist()))
     securities = {engine.securities[symbol] for symbol in symbols}
     securities |= {each.conversion_pair() for each in securities if each.foreign}
     return sorted(each.symbol for each in securities if each.delisted_at < each.last_bar_end and each.is_stale(time))
@@ -99,7 +97,7 @@ def stale_symbols(engine: Engine, time: int) -> list[str]:
 def unpriced_symbols(engine: Engine, name: str = "") -> list[str]:
     """Those that a strategy names, or any that has caught up, and that have yet to have a bar."""
     runners = (each for each in engine.runners.values() if name in ("", each.name) and not each.ctx.warming_up)
-    named = {symbol for each in runners for symbol in each.history.symbols[: len(each.history.subscription.symbols)]}
+    named = {symbol for each in runners for symbol in each.history.named}
     return sorted(
         each for each in named if not (engine.securities[each].last_bar_end or engine.securities[each].delisted_at)
     )

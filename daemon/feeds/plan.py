@@ -52,7 +52,7 @@ class FeedPlan:
         successors: Mapping[str, str] = {},
     ) -> None:
         self.feeds, self.subscriptions, self.currency, self.instruments = feeds, subscriptions, currency, instruments
-        self._successors = successors
+        self._successors, self._held = successors, set(held)
         self._own = {
             name: {successors.get(symbol) or symbol for symbol in _own_symbols(feed)}
             for name, feed in feeds.items()
@@ -168,12 +168,12 @@ class FeedPlan:
         claimed = {symbol for name in pushed for symbol in self._own[name]}
         for name in sorted(offers, key=lambda name: (len(offers[name]), name)):
             servers |= {symbol: name for symbol in offers[name] if symbol not in servers and symbol not in claimed}
-        members = {member.symbol for member in wanted.universe if member.end == FOREVER}  # a ticker can be reused
+        in_use = self._held.union(each.symbol for each in wanted.universe if each.end == FOREVER)  # by another company
         return found + [
             (name, symbol)
             for symbol, name in servers.items()
             if self.group_of_symbol(symbol) is group and (group.subscriptions or symbol in self.symbols)
-            if symbol not in self._successors or symbol in members
+            if symbol not in self._successors or symbol in in_use
         ]
 
     def history_span(self, group: Group, bar_length: int = 0) -> int:

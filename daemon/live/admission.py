@@ -4,7 +4,6 @@ Feeds know nothing of each other, so only here can a price be set against the la
 """
 
 from collections.abc import Callable, Iterator
-from math import inf
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from tidewheel.daemon.core.events import (
     Bar,
     Bars,
     Delisting,
+    Dividend,
     EarlierBar,
     Event,
     Opening,
@@ -23,11 +23,10 @@ from tidewheel.daemon.core.events import (
     Split,
     in_order,
 )
-from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, WEEK
+from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, WEEK, to_datetime
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.plausibility import USUAL_MOVE, Plausibility
-
-_LATEST_SPLIT = 60 * DAY  # how late one is still taken, for a stock that was held
+from tidewheel.daemon.portfolio.books import LATEST_ACTION
 
 
 class Admission:
@@ -51,8 +50,8 @@ class Admission:
             yield from self._admit_bar(event)
         elif isinstance(event, Quote):
             yield from self._actions_before(event.symbol, event.time)
-            if not self._is_outdated(event.symbol, event.time) and self._plausibility.accepts_quote(event):
-                yield event
+            if not self._is_outdated(event.symbol, event.time):
+                yield from self._plausibility.accepted(event)
         elif isinstance(event, Opening):
             yield from self._admit_opening(event)
         else:
@@ -106,18 +105,23 @@ class Admission:
         return any(self._journalled.has_had(replace(action, symbol=each)) for each in (action.symbol, *former))
 
     def _is_long_past(self, action: Action) -> bool:
-        """Whether it is from before the ledger's prices, which already reflect it."""
+        """Whether it is too old to take. The ledger's prices already reflect it, so it matters only to a holder."""
         age = self._securities[action.symbol].last_bar_end - action.known_at
-        if isinstance(action, Split) and WEEK < age < _LATEST_SPLIT:
-            positions = (book[action.symbol] for book in self._engine.account.open_books if action.symbol in book)
+        if age <= WEEK:
+            return False
+        positions = [book[action.symbol] for book in self._engine.account.open_books if action.symbol in book]
+        if age < LATEST_ACTION and isinstance(action, Split | Dividend):
             return not any(position.units_at(action.known_at) for position in positions)
-        return age > WEEK
+        if any(position.units and position.opened_at < action.known_at for position in positions):
+            what = f"the {action.label.lower()} of {action.symbol} on {to_datetime(action.known_at).date()}"
+            self._journalled.alert("bad_data", f"{what} has come too late to be booked")
+        return True
 
     def _is_outdated(self, symbol: str, time: int) -> bool:
         """Whether a price is from before an action that has been taken, and so no longer on the orders' terms."""
         return time <= self._engine.last_actions.get(symbol, 0) or symbol != self._engine.current_symbol(symbol, time)
 
-    def _admit_bar(self, bar: Bar) -> Iterator[Bar]:
+    def _admit_bar(self, bar: Bar) -> Iterator[Event]:
         is_marked = isinstance(bar, EarlierBar)
         bar = bar.as_bar() if isinstance(bar, EarlierBar) else bar
         if self._engine.renames:
@@ -125,7 +129,7 @@ class Admission:
         security = self._securities[bar.symbol]
         is_newest = bar.known_at > security.last_bar_end or (bar.length != security.bar_length and not is_marked)
         if is_newest and not self._is_outdated(bar.symbol, bar.known_at):
-            yield from self._plausibility.accepted_bars(bar)
+            yield from self._plausibility.accepted(bar)
         elif (is_newest or self._engine.lacks(bar)) and self._plausibility.accepts_earlier(bar):
             yield EarlierBar.of(bar)
 
@@ -149,7 +153,7 @@ class Admission:
             return False
         prices = np.array([each.price for each in securities])
         moves = bars.values[:4] / np.where(prices > 0, prices, bars.close)
-        is_near = not ((moves > USUAL_MOVE) | (moves < 1 / USUAL_MOVE) | (moves == inf)).any()
+        is_near = not ((moves > USUAL_MOVE) | (moves < 1 / USUAL_MOVE)).any()
         return is_near and engine.renames.keys().isdisjoint(bars.symbols)
 
     def _admit_opening(self, opening: Opening) -> Iterator[Event]:
@@ -159,7 +163,7 @@ class Admission:
         columns = [
             column
             for column, (symbol, price) in enumerate(zip(opening.symbols, prices.tolist(), strict=True))
-            if not self._is_outdated(symbol, opening.start) and self._plausibility.is_near(symbol, price)
+            if not self._is_outdated(symbol, opening.start) and not self._securities[symbol].is_far_from(price)
         ]
         if columns:
             symbols = [opening.symbols[column] for column in columns]

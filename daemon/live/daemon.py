@@ -80,9 +80,8 @@ def run(
             check_data(config.plan, data, *period)
             recorded = PlaybackPlan(data, period, speed)
             setup = config.setup("playback", data.fingerprints, data.notes, data.synthetic)
-        engine = PaperEngine(
-            config.plan, time_limit(_seconds(config.sections.daemon.call_limit), service.feed_watchdog)
-        )
+        guard = time_limit(_seconds(config.sections.daemon.call_limit), service.feed_watchdog)
+        engine = PaperEngine(config.plan, guard, is_live=speed is None)
         journalled = JournalledEngine(engine, ledger, setup, clock)
         service.notify("READY=1\nSTATUS=recovering")
         journalled.start(service.heartbeat)

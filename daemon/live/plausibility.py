@@ -1,6 +1,9 @@
 """Whether a live price or corporate action can be true, given its symbol's last price."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tidewheel.daemon.core.events import Action, Bar, Delisting, Dividend, Quote, Split
 from tidewheel.daemon.core.money import LARGEST, LARGEST_POSITION, SCALE
@@ -9,70 +12,75 @@ from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.securities import Security
 
 USUAL_MOVE = 1.4  # times the last price, either way. The smallest common split is 3 for 2
-_DOUBTED_STOCK_MOVE, _DOUBTED_FX_MOVE = 20.0, 2.0  # beyond which a price needs the next one to confirm it
 _IMPOSSIBLE_MOVE = 1000.0  # which no position is ever valued at
 _SPLIT_TOLERANCE = 0.06
 
 
+class _Doubted(NamedTuple):
+    time: int
+    price: float
+    bar: Bar | None  # to be taken if the price is confirmed
+
+
 class Plausibility:
-    """Sets aside a price that is far from the last one, until a later price agrees with it."""
+    """Sets aside a price that is far from the last one, unless the next agrees with it."""
 
     def __init__(self, account: Account, set_aside: Callable[[str, str], None], alert: Callable[[str, str], None]):
         self._account, self._securities, self._set_aside, self._alert = account, account.securities, set_aside, alert
-        self._doubted: dict[str, tuple[int, float, Bar | None]] = {}  # by symbol: the time, the price and its bar
+        self._doubted: dict[str, _Doubted] = {}
 
-    def accepted_bars(self, bar: Bar) -> list[Bar]:
-        """The bar, if it can be true; after the one that it confirms, if any."""
-        _, _, confirmed = self._doubted.get(bar.symbol, (0, 0.0, None))
-        was_near = self.is_near(bar.symbol, bar.open, bar.high, bar.low, bar.close)
-        if not self._accepts(bar.symbol, bar.known_at, (bar.open, bar.high, bar.low, bar.close), bar):
+    def accepted(self, new: Bar | Quote) -> Sequence[Bar | Quote]:
+        """A bar or quote if it can be true, after any bar that it confirms."""
+        security = self._securities[new.symbol]
+        new = self._without_stray_extremes(new) if isinstance(new, Bar) else new
+        time, prices = (new.known_at, _prices(new)) if isinstance(new, Bar) else (new.time, (new.mid,))
+        move, doubted = _move(security.price, prices), self._doubted.pop(new.symbol, None)
+        if move <= USUAL_MOVE:
+            return [new]
+        if not (doubted and security.closing_price()[0] < doubted.time < time and _is_usual(doubted.price, prices)):
+            doubted = None
+        held = self._held(security)
+        is_too_large = security.instrument.value(held, max(prices)) > 2 * LARGEST_POSITION
+        is_far = any(map(security.is_far_from, prices)) if security.price > 0 else move > _IMPOSSIBLE_MOVE
+        if is_too_large or (held and move > _IMPOSSIBLE_MOVE) or (is_far and not doubted):
+            bar = new if isinstance(new, Bar) and _is_usual(new.close, prices) else None
+            self._doubted[new.symbol] = _Doubted(time, prices[-1], bar)
+            far = max(prices, key=lambda price: _move(security.price, (price,)))
+            self._set_aside(new.symbol, f"a price of {far:.10g} for {new.symbol} at {iso(time)}, far from its last")
             return []
-        return [confirmed, bar] if confirmed and not was_near and confirmed.known_at <= bar.start else [bar]
-
-    def accepts_quote(self, quote: Quote) -> bool:
-        return self._accepts(quote.symbol, quote.time, (quote.mid,), None)
+        if security.is_stock and self._account.open_books:
+            self._alert_on_split(security, prices[0], time)
+        return [doubted.bar, new] if doubted and doubted.bar else [new]
 
     def accepts_earlier(self, bar: Bar) -> bool:
-        """Whether an old bar is near today's price, or that from before the last corporate action."""
+        """Whether an old bar is near today's price, as it stands or as the latest corporate action leaves it."""
         security = self._securities[bar.symbol]
-        lasts = security.price, security.price / security.last_adjustment
-        return any(_move(last, (bar.low, bar.high, bar.close)) <= _doubted_move(security) for last in lasts)
+        adjusted = ([price * factor for price in _prices(bar)] for factor in (1.0, security.last_adjustment))
+        return not all(any(map(security.is_far_from, prices)) for prices in adjusted)
 
     def accepts_action(self, action: Action) -> bool:
         security = self._securities[action.symbol]
         paid = action.amount if isinstance(action, Dividend) else action.payout if isinstance(action, Delisting) else 0
-        too_many = isinstance(action, Split) and self._most_units(security) * action.ratio > LARGEST * SCALE
-        if too_many or (paid or 0) > security.price * _DOUBTED_STOCK_MOVE:
+        units = self._held(security) + sum(abs(order.fixed_units) for order in security.orders.values())
+        too_many = isinstance(action, Split) and units * action.ratio > LARGEST * SCALE
+        if too_many or (paid and paid > security.price and security.is_far_from(paid)):
             what = f"a {action.label.lower()} of {action.symbol} at {iso(action.known_at)}"
             self._set_aside(action.symbol, f"{what}, which is too large to be true")
             return False
         return True
 
-    def is_near(self, symbol: str, *prices: float) -> bool:
-        security = self._securities[symbol]
-        return _move(security.price, prices) <= _doubted_move(security)
-
-    def _accepts(self, symbol: str, time: int, prices: tuple[float, ...], bar: Bar | None) -> bool:
-        security = self._securities[symbol]
-        move, (doubted_at, doubted, _) = _move(security.price, prices), self._doubted.pop(symbol, (time, 0.0, None))
-        if move <= USUAL_MOVE:
-            return True
-        is_confirmed = time > doubted_at and _move(doubted, prices) <= USUAL_MOVE
-        units = self._most_units(security)
-        is_too_large = security.instrument.value(units, max(prices)) > 2 * LARGEST_POSITION
-        if is_too_large or (units and move > _IMPOSSIBLE_MOVE) or (move > _doubted_move(security) and not is_confirmed):
-            self._doubted[symbol] = time, prices[-1], bar if _move(prices[-1], prices) <= USUAL_MOVE else None
-            far = max(prices, key=lambda price: _move(security.price, (price,)))
-            self._set_aside(symbol, f"a price of {far:.10g} for {symbol} at {iso(time)}, after {security.price:.10g}")
-            return False
-        if security.is_stock and self._account.open_books:
-            self._alert_on_split(security, prices[0], time)
-        return True
+    def _without_stray_extremes(self, bar: Bar) -> Bar:
+        """A bar whose open and close are sound, without a high or a low that is not."""
+        is_far = self._securities[bar.symbol].is_far_from
+        if not (is_far(bar.high) or is_far(bar.low)) or is_far(bar.open) or is_far(bar.close):
+            return bar
+        self._set_aside(bar.symbol, f"the range of {bar.symbol} at {iso(bar.known_at)}, {bar.low:g} to {bar.high:g}")
+        return replace(bar, high=max(bar.open, bar.close), low=min(bar.open, bar.close))
 
     def _alert_on_split(self, security: Security, price: float, time: int) -> None:
         move = _move(security.price, (price,))
         ratio = round(move) if move > 2.75 else round(2 * move) / 2
-        if ratio > 1 and abs(move / ratio - 1) < _SPLIT_TOLERANCE:
+        if 1 < ratio < _IMPOSSIBLE_MOVE and abs(move / ratio - 1) < _SPLIT_TOLERANCE:
             split = f"{ratio:g}-for-1" if price < security.price else f"1-for-{ratio:g}"
             self._alert(
                 "split",
@@ -80,17 +88,19 @@ class Plausibility:
                 f"a {split} split that no feed has reported. Until one does, it counts as a move in price",
             )
 
-    def _most_units(self, security: Security) -> int:
-        """All that is held of it, or on order."""
-        held = sum(abs(book[security.symbol].units) for book in self._account.open_books if security.symbol in book)
-        return held + sum(abs(order.fixed_units) for order in security.orders.values())
+    def _held(self, security: Security) -> int:
+        return sum(abs(book[security.symbol].units) for book in self._account.open_books if security.symbol in book)
 
 
-def _doubted_move(security: Security) -> float:
-    return _DOUBTED_STOCK_MOVE if security.is_stock else _DOUBTED_FX_MOVE
+def _prices(bar: Bar) -> tuple[float, ...]:
+    return bar.open, bar.high, bar.low, bar.close
 
 
-def _move(last: float, prices: tuple[float, ...]) -> float:
+def _is_usual(last: float, prices: Sequence[float]) -> bool:
+    return _move(last, prices) <= USUAL_MOVE
+
+
+def _move(last: float, prices: Sequence[float]) -> float:
     """How many times the last price the furthest of these is, either way. With no last price, their own last serves."""
     last = last if last > 0 else prices[-1]
     return max(max(prices) / last, last / min(prices)) if min(prices) > 0 else float("inf")

@@ -8,6 +8,7 @@ from tidewheel.daemon.core.times import DAY, FOREVER, MINUTE, SECOND, Clock, des
 TOLERANCE = 2 * SECOND  # a smaller step is followed at once
 PATIENCE = 10 * MINUTE  # how long a larger one must last
 _SMALL_STEP = 5 * MINUTE  # a step forward beyond this waits for market data, or a day: days and orders cannot be undone
+_MOST_DRIFT = 5e-4  # of a working clock
 
 
 class SteadyClock(Clock):
@@ -18,7 +19,7 @@ class SteadyClock(Clock):
         self.step = 0  # how far the machine's clock is ahead of this one, while they disagree
         self._anchor = machine.now(), machine.uptime()
         self._stepped_at = 0.0  # on the monotonic clock; 0 while they agree
-        self._least_lag = FOREVER  # of any market data, which bounds how fast this clock can be
+        self._proof = FOREVER, 0.0  # the lag of the market data that best bounds how fast this clock is, and when
         self._suspended = machine.uptime() - machine.monotonic()
         self._moved = asyncio.Event()
 
@@ -42,10 +43,10 @@ class SteadyClock(Clock):
 
     def note_market_time(self, time: int) -> None:
         now = self.now()
-        if now < time <= now + self.step + SECOND:  # the machine's clock was right to step forward, at least this far
-            self._set(time)
-        elif time <= now + SECOND:
-            self._least_lag = min(self._least_lag, now - time)
+        if now + TOLERANCE < time <= now + self.step + SECOND:  # the machine's clock was right to step forward
+            self.follow_machine()
+        elif -SECOND <= now - time < self._most_ahead():
+            self._proof = now - time, self.monotonic()
 
     def review(self) -> None:
         """Follow a step that has lasted, unless market data refutes it. Call this often."""
@@ -55,22 +56,23 @@ class SteadyClock(Clock):
             self._wake_sleepers()
         self._stepped_at = self._stepped_at or self.monotonic() if self.step else 0.0
         lasted = (self.monotonic() - self._stepped_at) * SECOND
-        if self.step and lasted >= (DAY if self.step > _SMALL_STEP else PATIENCE) and self._least_lag >= -self.step:
+        if self.step and lasted >= (DAY if self.step > _SMALL_STEP else PATIENCE) and self._most_ahead() >= -self.step:
             self.follow_machine()
 
     def follow_machine(self) -> None:
-        self._set(self.machine.now())
+        self._anchor, self._proof = (self.machine.now(), self.machine.uptime()), (FOREVER, 0.0)
+        self._wake_sleepers()
 
     def trouble(self) -> str:
         """What is wrong with the machine's clock, if anything."""
         self.now()
-        return f"the clock has stepped {describe(abs(self.step))} {'back' if self.step < 0 else 'forward'}" * bool(
-            self.step
-        )
+        way = "back" if self.step < 0 else "forward"
+        return f"the clock has stepped {describe(abs(self.step))} {way}" if self.step else ""
 
-    def _set(self, time: int) -> None:
-        self._anchor, self._least_lag = (time, self.machine.uptime()), FOREVER
-        self._wake_sleepers()
+    def _most_ahead(self) -> float:
+        """How far ahead of the true time this clock can be. No data arrives before its own time."""
+        lag, seen = self._proof
+        return lag + (self.monotonic() - seen) * SECOND * _MOST_DRIFT
 
     def _wake_sleepers(self) -> None:
         self._moved.set()

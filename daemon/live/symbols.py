@@ -14,7 +14,7 @@ class LiveSymbols:
     def __init__(self, config: Config, engine: PaperEngine) -> None:
         self._engine = engine
         named = {
-            name: replace(each, symbols=engine.runners[name].history.symbols[: len(each.symbols)])
+            name: replace(each, symbols=engine.runners[name].history.named)
             for name, each in config.subscriptions.items()
         }
         held = {symbol for book in engine.account.values() for symbol in book.active}
@@ -42,6 +42,4 @@ class LiveSymbols:
         """For each symbol that is no more, the one that took its place; empty for one that was delisted."""
         engine, securities = self._engine, self._engine.securities
         delisted = {symbol: "" for symbol, each in securities.items() if 0 < each.last_bar_end <= each.delisted_at}
-        return delisted | {
-            old: engine.current_symbol(old, 0) for old in engine.renames if not securities[old].price > 0
-        }
+        return delisted | {old: engine.current_symbol(old, 0) for old in engine.renames}

@@ -88,9 +88,8 @@ def _decide_periods_again(connection: sqlite3.Connection, starts: list[StartRow]
             continue
         # Recovery makes the calls that a failed strategy missed, so only then does a restart change its state.
         if engine is None or any(runner.failure for runner in engine.runners.values()):
-            engine = PaperEngine(
-                config.plan, time_limit(_LENIENCE * duration(config.sections.daemon.call_limit) / SECOND)
-            )
+            guard = time_limit(_LENIENCE * duration(config.sections.daemon.call_limit) / SECOND)
+            engine = PaperEngine(config.plan, guard, is_live=start.setup.mode == "live")
             recover(engine, connection, start.seq)
         for step in read_steps(connection, before, first=start.seq):
             periods[-1].inputs += 1

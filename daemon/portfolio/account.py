@@ -7,14 +7,11 @@ from tidewheel.daemon.core.records import EquitySnapshot, Fill, Halt, LedgerEntr
 from tidewheel.daemon.portfolio.books import Book, HighWaterMark, Position
 from tidewheel.daemon.portfolio.securities import Securities
 
-_RECENT_FILLS = 32  # kept for each position, since a live feed may report a corporate action late
-
 
 class Account(dict[str, Book]):
     """Books by strategy, made when first asked for."""
 
     __slots__ = (
-        "_fills_kept",
         "_renamed",
         "halt",
         "high_water",
@@ -26,9 +23,8 @@ class Account(dict[str, Book]):
         "suspended_sales",
     )
 
-    def __init__(self, securities: Securities, live: bool) -> None:
+    def __init__(self, securities: Securities) -> None:
         self.securities = securities
-        self._fills_kept = _RECENT_FILLS if live else 0
         self.open_books: list[Book] = []  # those that have had a deposit, in order of name
         self.last_order_id = 0
         self.open_order_count = 0
@@ -40,7 +36,7 @@ class Account(dict[str, Book]):
         self._renamed: Position | None = None  # between the two entries that move it
 
     def __missing__(self, name: str) -> Book:
-        book = self[name] = Book(name, self.securities, self._fills_kept)
+        book = self[name] = Book(name, self.securities)
         return book
 
     def open_orders(self) -> list[Order]:
@@ -102,7 +98,6 @@ class Account(dict[str, Book]):
         position.basis += fill.basis
         if not held or (held > 0) is not (units > 0):
             position.opened_at = fill.time
-        position.recent_fills.append(fill)
         book.traded += fill.value
         if fill.realised:
             book.balance += fill.realised
@@ -128,13 +123,6 @@ class Account(dict[str, Book]):
             if not isinstance(action, Delisting):
                 symbol = action.new_symbol if isinstance(action, Rename) else symbol
                 self.suspended_sales[name, symbol] = units / factor, price * factor
-
-    def carry_fills(self, rename: Rename) -> None:
-        """Move each book's recent fills to a new symbol, under which a late split or dividend will come."""
-        for book in self.open_books:
-            if rename.symbol in book and (fills := book[rename.symbol].recent_fills):
-                book[rename.new_symbol].recent_fills.extend(fills)
-                fills.clear()
 
     def _withdraw(self, order_id: int, position: Position) -> None:
         security = position.security
@@ -181,19 +169,23 @@ class Account(dict[str, Book]):
         self._renamed = None if old else position
 
     def _apply_snapshot(self, snapshot: EquitySnapshot) -> None:
-        book = self[snapshot.strategy]
-        if snapshot.time < book.last_snapshot:  # an earlier day, restated
-            return
+        book, time = self[snapshot.strategy], snapshot.time
         own, whole, equity = book.high_water, self.high_water, snapshot.equity + book.funded - snapshot.funded
-        # Restating the last day moves the mark by as much, so that a `resume` since then still counts.
-        change = equity - (book.day_start if snapshot.time == book.last_snapshot else own.day)
-        book.day_start, book.last_snapshot = equity, snapshot.time
-        whole.day += change
-        own.day += change
-        own.peak = max(own.peak, own.day)
-        # Snapshots are taken together in order of name, so the account's sum is whole only after the last.
-        if snapshot.strategy == self.open_books[-1].name:
-            whole.peak = max(whole.peak, whole.day)
+        is_new = time > book.last_snapshot
+        if time >= book.last_snapshot:
+            # Restating the last day moves the mark by as much, so that a `resume` since then still counts.
+            change = equity - (own.day if is_new else book.day_start)
+            book.day_start, book.last_snapshot = equity, time
+            own.day, whole.day = own.day + change, whole.day + change
+        if is_new:
+            own.note(time, equity)
+            # Snapshots are taken together in order of name, so the account's sum is whole only after the last.
+            if snapshot.strategy == self.open_books[-1].name:
+                whole.note(time, whole.day)
+        elif time in own.recent:
+            if time in whole.recent:
+                whole.note(time, whole.recent[time] + equity - own.recent[time])
+            own.note(time, equity)
 
     def _apply_halt(self, halt: Halt) -> None:
         if halt.symbol:
@@ -206,9 +198,9 @@ class Account(dict[str, Book]):
         for book in [self[halt.strategy]] if halt.strategy else self.values():
             equity = book.valuation().equity
             self.high_water.day += equity - book.high_water.day
-            book.high_water.day = book.high_water.peak = equity
+            book.high_water.reset(equity)
         if not halt.strategy:
-            self.high_water.peak = self.high_water.day
+            self.high_water.reset(self.high_water.day)
 
 
 def _count_resting(order: Order, units: int, position: Position) -> None:

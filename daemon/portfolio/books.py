@@ -1,21 +1,21 @@
 """One strategy's cash and positions. Amounts and units are fixed-point."""
 
-from collections import deque
-
 import msgspec
 
 from tidewheel.daemon.core.events import Split
 from tidewheel.daemon.core.records import EquitySnapshot, Fill, Order
-from tidewheel.daemon.core.times import FOREVER
+from tidewheel.daemon.core.times import DAY, FOREVER, WEEK, after_day, in_new_york
 from tidewheel.daemon.portfolio.securities import Securities, Security
 
 NO_EQUITY = "it has no equity left"  # the reason for the halt of a book that is finished
+LATEST_ACTION = 60 * DAY  # how late a split or a dividend can be booked
+_ROWS_KEPT = 100
 
 
 class Position:
     """What a book holds, and has on order, in one security."""
 
-    def __init__(self, book: "Book", security: Security, fills_kept: int) -> None:
+    def __init__(self, book: "Book", security: Security) -> None:
         self.book, self.security = book, security
         self.units = 0
         self.basis = 0  # what the units cost, in the instrument's currency
@@ -26,10 +26,10 @@ class Position:
         self.halt = ""  # the reason, while it alone is halted
         self._in_bar = 0, 0  # the end of the security's last bar, and the units that have traded since
         self.last_refusal = ""  # why its last order was refused, so that a repeat is not recorded again
-        self.recent_fills: deque[Fill] = deque(maxlen=fills_kept)
+        self.bought: dict[int, int] = {}  # the net units of each recent day, by its end; only the daemon keeps these
 
     def units_at(self, time: int) -> int:
-        """What it held at a moment in the last few days."""
+        """What it held at a recent midnight in New York, for a corporate action that is reported late."""
         units, until = self.units, FOREVER
         for split in reversed(self.security.recent_actions):
             if isinstance(split, Split) and split.known_at > time:
@@ -37,7 +37,13 @@ class Position:
         return units - self._bought(time, until)
 
     def _bought(self, since: int, until: int) -> int:
-        return sum(fill.fixed_units for fill in self.recent_fills if since < fill.time <= until)
+        return sum(units for day_end, units in self.bought.items() if since < day_end <= until)
+
+    def remember(self, fill: Fill) -> None:
+        day_end = after_day(in_new_york(fill.time - 1).date())
+        if day_end not in self.bought:
+            self.bought = {each: units for each, units in self.bought.items() if each > day_end - LATEST_ACTION - WEEK}
+        self.bought[day_end] = self.bought.get(day_end, 0) + fill.fixed_units
 
     def unrealised(self) -> float:
         """Its profit if it were closed at the last price, in the account's currency."""
@@ -67,11 +73,26 @@ class HighWaterMark:
 
     def __init__(self) -> None:
         self.day = self.peak = 0
+        self.recent: dict[int, int] = {}  # the last snapshots' equity by time, since late data can restate them
+        self._older_peak = 0
+
+    def note(self, time: int, equity: int) -> None:
+        """Count a day's equity towards the peak, in place of any that the day had."""
+        is_new, self.recent[time] = time not in self.recent, equity
+        if len(self.recent) > _ROWS_KEPT:
+            self._older_peak = max(self._older_peak, self.recent.pop(next(iter(self.recent))))
+        self.peak = max(self.peak, equity) if is_new else max(self._older_peak, *self.recent.values())
+
+    def reset(self, equity: int) -> None:
+        self.day = self.peak = self._older_peak = equity
+        self.recent = {}
 
     def shift(self, cash: int) -> None:
         """Allow for a deposit or a transfer, which is no profit."""
         self.day += cash
         self.peak += cash
+        self._older_peak += cash
+        self.recent = {time: equity + cash for time, equity in self.recent.items()}
 
 
 class Valuation(msgspec.Struct, gc=False):
@@ -96,7 +117,6 @@ class Book(dict[str, Position]):
     """
 
     __slots__ = (
-        "_fills_kept",
         "_securities",
         "active",
         "balance",
@@ -115,8 +135,8 @@ class Book(dict[str, Position]):
         "whole_shares",
     )
 
-    def __init__(self, name: str, securities: Securities, fills_kept: int) -> None:
-        self.name, self._securities, self._fills_kept = name, securities, fills_kept
+    def __init__(self, name: str, securities: Securities) -> None:
+        self.name, self._securities = name, securities
         self.active: dict[str, Position] = {}  # those with units or an open order
         self.opened = False  # whether it has had its first deposit
         self.balance = 0  # deposits, and all profit that has been realised
@@ -131,7 +151,7 @@ class Book(dict[str, Position]):
         self.wants_reports = False  # whether its strategy has a hook for fills or orders
 
     def __missing__(self, symbol: str) -> Position:
-        position = self[symbol] = Position(self, self._securities[symbol], self._fills_kept)
+        position = self[symbol] = Position(self, self._securities[symbol])
         return position
 
     def valuation(self) -> Valuation:

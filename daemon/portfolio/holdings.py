@@ -37,7 +37,7 @@ class Holdings(msgspec.Struct):
 
     def as_book(self, name: str, securities: Securities) -> Book:
         """A book of these holdings, to be valued at these securities' prices."""
-        book = Book(name, securities, fills_kept=0)
+        book = Book(name, securities)
         book.balance, book.funded, book.costs, book.traded = self.balance, self.funded, self.costs, self.traded
         for symbol, (units, basis) in self.positions.items():
             position = book.active[symbol] = book[symbol]

@@ -12,6 +12,7 @@ from tidewheel.daemon.core.times import DAY, HOUR
 
 _STALE_AFTER_BARS = 2
 _RECENT_ACTIONS = 4
+_FAR_STOCK_MOVE, _FAR_FX_MOVE = 20.0, 2.0  # times the last price, either way
 _PRE_MARKET = 6 * HOUR
 
 
@@ -88,6 +89,11 @@ class Security:
         is_fresher = self.inverse.last_bar_end > self.direct.last_bar_end
         return self.inverse if is_fresher or self.direct.price != self.direct.price else self.direct
 
+    def is_far_from(self, price: float) -> bool:
+        """Whether a price is further from its last than any market moves at once."""
+        factor = _FAR_STOCK_MOVE if self.is_stock else _FAR_FX_MOVE
+        return price > self.price * factor or price < self.price / factor
+
     def is_stale(self, now: int) -> bool:
         """Whether it has had no bar for two bar lengths of open market."""
         if now - self.last_bar_end <= _STALE_AFTER_BARS * self.bar_length or not self.bar_length:
@@ -139,6 +145,11 @@ class Security:
     def already_reflects(self, action: Action) -> bool:
         """Whether its price is from after an action, as when a live source reports one late."""
         return max(self.last_bar_end, self.last_quote) > action.known_at
+
+    def knew_of(self, action: Action, order: Order) -> bool:
+        """Whether an order was placed on prices from after an action that is reported late."""
+        first_bar = self.instrument.calendar.next_bar_end(action.known_at, self.bar_length or DAY)
+        return self.already_reflects(action) and order.time >= min(first_bar, max(self.last_bar_end, self.last_quote))
 
     def actions_after(self, action: Action) -> list[Split | Dividend]:
         """The splits and dividends that have been taken, although they took effect after this one."""

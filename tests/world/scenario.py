@@ -129,7 +129,8 @@ def _bad_data(rng, scenario, moment):
     if kind in ("late", "repeated"):
         return [Trouble(kind, *_span(rng, scenario, moment), rng.choice(["", asset.symbol]))]
     bar = next((each for each in asset.bars if moment < each.end < scenario.end - CALM), None)
-    if bar is None or any(each.kind in ("lost", "absurd") for each in scenario.troubles):
+    # Two absurd prices running would confirm each other.
+    if bar is None or any(abs(each.start - bar.end) < 7 * DAY for each in scenario.of_kind("lost", "absurd")):
         return []
     value = {
         "out of order": bar.end + rng.choice([asset.length + 3 * SECOND, 2 * DAY]) + scenario.lag[asset.symbol],

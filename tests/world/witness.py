@@ -3,7 +3,7 @@
 It is also where their hooks and fits are made slow, or fail. They read nothing back, so `verify` can run them alone.
 """
 
-from tests.world.market import MINUTE, SECOND
+from tests.world.market import DAY, MINUTE, SECOND
 from tests.world.services import SECRET
 
 world = None  # the one that is running
@@ -17,7 +17,7 @@ def hears(strategy, event):
     kind = type(event).__name__
     if strategy == "trader" and kind == "Bar" and (slow := scenario.during("slow hook", event.known_at)):
         world.spend(round(slow.value * SECOND))
-    if world.is_recovering:
+    if world.is_recovering or (event is None and _may_not_know_the_time()):
         return
     if strategy == "trader" and scenario.during("failing hook", now):
         world.evidence.failed_hooks.append(now)
@@ -32,7 +32,7 @@ def asks(strategy, event, symbol):
         if event.known_at > world.clock.true:  # a fast clock has set off a timer, which will come again
             world.asked_too_soon.add((strategy, reason))
         # An order may be dated at a bar or timer of the last minute, but no further back.
-        arrived = world.clock.true - world.blocked
+        arrived = 0 if _may_not_know_the_time() else world.clock.true - world.blocked
         world.evidence.decided[strategy, reason] = max(world.heard[strategy], arrived - MINUTE)
     return reason
 
@@ -40,3 +40,9 @@ def asks(strategy, event, symbol):
 def fits():
     if world.scenario.during("failing fit", world.clock.true):
         raise RuntimeError(f"cannot log in with {SECRET}")
+
+
+def _may_not_know_the_time():
+    """Whether a host has paused the machine, which only a later price or message can tell from a wrong clock."""
+    pauses = (each for each in world.scenario.of_kind("pause") if each.value == "by its host")
+    return any(each.start <= world.clock.true < each.end + DAY for each in pauses)
