@@ -16,7 +16,7 @@ class Benchmark:
     def __init__(self) -> None:
         self._shares: dict[Security, float] = {}
         self._value = 0.0
-        self._period = -1
+        self.rebalanced_at = 0
         # The shares again: those of the last cross-section in its order, and which it lacks. Valuing them one by one
         # would make a replay of 500 stocks 10% slower.
         self._cross_section: list[Security] | None = None
@@ -46,11 +46,11 @@ class Benchmark:
         self._value = value
 
     def is_due(self, time: int) -> bool:
-        return not self._shares or time // _REBALANCE_EVERY != self._period
+        return not self._shares or time // _REBALANCE_EVERY != self.rebalanced_at // _REBALANCE_EVERY
 
     def rebalance(self, securities: Iterable[Security], time: int) -> None:
         self._shares = {security: 1 / security.price for security in securities}
-        self._value, self._period, self._cross_section = float(len(self._shares)), time // _REBALANCE_EVERY, None
+        self._value, self.rebalanced_at, self._cross_section = float(len(self._shares)), time, None
 
     def adjust(self, security: Security, price_factor: float) -> None:
         if security in self._shares:

@@ -11,7 +11,7 @@ import msgspec
 from tidewheel.daemon.broker.base import Broker
 from tidewheel.daemon.core.events import Action, Bar, Event, Rename, in_order
 from tidewheel.daemon.core.records import ClosingPrice, EquitySnapshot, Fill, LedgerEntry, Record
-from tidewheel.daemon.core.times import DAY
+from tidewheel.daemon.core.times import DAY, FOREVER
 from tidewheel.daemon.engine.day_end import FEW_SYMBOLS, DayEnd
 from tidewheel.daemon.engine.plan import EnginePlan
 from tidewheel.daemon.engine.runner import StrategyRunner
@@ -19,7 +19,7 @@ from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.holdings import Holdings
 from tidewheel.daemon.portfolio.securities import Securities, price_after
 
-KEPT_FOR = 100 * DAY  # before the newest bar
+KEPT_FOR = 100 * DAY  # before the newest bar; and for as long as a position lacks its bars
 
 
 class ClosedDay(msgspec.Struct):
@@ -32,6 +32,7 @@ class ClosedDay(msgspec.Struct):
     benchmark_start: dict[str, dict[str, float]]  # the value of each of its symbols
     benchmark_end: dict[str, dict[str, float]]
     rows: dict[str, EquitySnapshot] = {}  # as the ledger has them
+    rebalanced: set[str] = set()  # the benchmarks that bought equal amounts afresh at its closes
     repriced: set[str] = set()  # the symbols whose closes the ledger does not have yet
 
     def benchmark_growth(self, name: str) -> float:
@@ -79,9 +80,11 @@ class RestatingDayEnd(DayEnd):
         prices = {symbol: each.closing_price() for symbol, each in self._securities.items() if each.price > 0}
         books = {name: copy(book) for name, book in self._books.items()}
         self._days.append(ClosedDay(time, is_session, prices, books, {name: start.get(name, {}) for name in end}, end))
-        self._days = self._since(min(time, self._securities.last_bar_end - KEPT_FOR))
+        held = (self._securities[symbol].last_bar_end for book in books.values() for symbol in book.positions)
+        self._days = self._since(min(time, self._securities.last_bar_end - KEPT_FOR, *held))
         self._actions = [action for action in self._actions if action.known_at > self._days[0].time - DAY]
-        self._benchmark_start = self._benchmark_values()
+        self._benchmark_start = {}
+        self._start_benchmarks(self._runners)
         if self._was_restated and not is_session:
             self._rebase_benchmarks()
         self._was_restated = False
@@ -131,6 +134,10 @@ class RestatingDayEnd(DayEnd):
         """Write the rows that have changed, and return each such day's."""
         restated, growth, previous = [], dict.fromkeys(self._books, 1.0), dict[str, EquitySnapshot]()
         first = min(self._outdated)
+        for name, runner in self._runners.items():
+            if name in self._days[-1].books and not runner.benchmark.values():  # it had no price to buy at
+                self._advance_benchmark(runner, self.last_time)
+                self._start_benchmarks([name])
         for day in self._days:
             growth = {name: each * day.benchmark_growth(name) for name, each in growth.items()}
             if day.is_session:
@@ -164,6 +171,22 @@ class RestatingDayEnd(DayEnd):
         for values in (*day.benchmark_end.values(), *following.values()):
             if symbol in values:
                 values[symbol] *= benchmark_factor
+        for name in day.rebalanced:
+            self._buy_again(name, symbol, day.time, benchmark_factor)
+
+    def _buy_again(self, name: str, symbol: str, time: int, price_factor: float) -> None:
+        """Restate the shares that a benchmark bought at a day's end, at a price that has now changed."""
+        later = self._since(time + 1)
+        last = next((each.time for each in later if name in each.rebalanced), FOREVER)
+        periods = [
+            values for each in later if each.time <= last for values in (each.benchmark_start, each.benchmark_end)
+        ]
+        if last == FOREVER:
+            periods.append(self._benchmark_start)
+            self._runners[name].benchmark.adjust(self._securities[symbol], price_factor)
+        for values in periods:
+            if symbol in values.get(name, ()):
+                values[name][symbol] /= price_factor
 
     def _rename(self, old: str, new: str) -> None:
         """Give a company its new symbol on every day, since that is how its late bars will come."""
@@ -203,6 +226,14 @@ class RestatingDayEnd(DayEnd):
                     broker.post(ClosingPrice(day.time, name, symbol, day.prices[symbol][1]))
         day.repriced.clear()
         return rows
+
+    def _start_benchmarks(self, names: Iterable[str]) -> None:
+        """Note what these strategies' benchmarks are worth as a new day begins."""
+        for name in names:
+            benchmark = self._runners[name].benchmark
+            self._benchmark_start[name] = benchmark.values()
+            if benchmark.rebalanced_at == self.last_time:
+                self._days[-1].rebalanced.add(name)
 
     def _benchmark_values(self) -> dict[str, dict[str, float]]:
         return {name: runner.benchmark.values() for name, runner in self._runners.items()}

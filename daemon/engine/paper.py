@@ -12,6 +12,7 @@ from tidewheel.daemon.core.events import (
     Bar,
     Bars,
     ClockSetBack,
+    Dividend,
     EarlierBar,
     Event,
     Quote,
@@ -19,11 +20,13 @@ from tidewheel.daemon.core.events import (
     Tick,
 )
 from tidewheel.daemon.core.records import Fill, LedgerEntry
+from tidewheel.daemon.core.times import WEEK
 from tidewheel.daemon.engine.closed_days import RestatingDayEnd
 from tidewheel.daemon.engine.engine import Engine
 from tidewheel.daemon.engine.plan import EnginePlan
 from tidewheel.daemon.engine.runner import Guard
 
+_DATES_DIFFER_BY = 2 * WEEK
 _GAPS_KEPT = 100  # for each symbol; a stock has one every night
 
 
@@ -123,7 +126,7 @@ class PaperEngine(Engine):
     def _note_action(self, action: Action) -> None:
         self._day_end.note_action(action)
         self.actions_taken += 1
-        self.announced.pop(action.key, None)
+        self._drop_announcements(action)
         if not isinstance(action, Rename):
             self.last_actions[action.symbol] = max(action.known_at, self.last_actions.get(action.symbol, 0))
             return
@@ -142,7 +145,12 @@ class PaperEngine(Engine):
 
     def _on_announcement(self, announcement: Announcement) -> None:
         action = announcement.action()
+        self._drop_announcements(action)
         self.announced[action.key] = action
+
+    def _drop_announcements(self, action: Action) -> None:
+        for key in [key for key, each in self.announced.items() if is_same_action(action, each)]:
+            del self.announced[key]
 
     def _on_earlier_bar(self, earlier: EarlierBar) -> None:
         gaps = self._gaps.get(earlier.symbol, deque())
@@ -173,3 +181,11 @@ class PaperEngine(Engine):
             runner.book.last_snapshot = min(runner.book.last_snapshot, self._day_end.last_time)
             if name in self.refitters:
                 self.refitters[name].set_back(now)
+
+
+def is_same_action(one: Action, other: Action) -> bool:
+    """Whether two reports are of one action. Sources can differ on its date, or correct it; but dividends do recur."""
+    if one.key == other.key:
+        return True
+    is_near = abs(one.known_at - other.known_at) <= _DATES_DIFFER_BY
+    return is_near and not isinstance(one, Dividend) and replace(one, known_at=other.known_at) == other

@@ -24,6 +24,7 @@ from tidewheel.daemon.core.events import (
     in_order,
 )
 from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, WEEK, to_datetime
+from tidewheel.daemon.engine.paper import is_same_action
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.plausibility import USUAL_MOVE, Plausibility
 from tidewheel.daemon.portfolio.books import LATEST_ACTION
@@ -78,6 +79,8 @@ class Admission:
         return time if self._securities.last_bar_end >= time else max(time, self._clock_is_proven)
 
     def _admit_action(self, action: Action, now: int) -> Iterator[Event]:
+        if isinstance(action, Rename) and self._is_renamed(action):
+            return
         action = replace(action, symbol=self._engine.current_symbol(action.symbol, action.known_at))
         if self._has_had(action) or self._is_long_past(action) or not self._plausibility.accepts_action(action):
             return
@@ -99,8 +102,16 @@ class Admission:
             yield (first := min(found, key=in_order))
             announced.pop(first.key, None)
 
+    def _is_renamed(self, rename: Rename) -> bool:
+        """Whether its stock already has the new symbol, or has had it. Sources differ on the date."""
+        last = self._engine.renames.get(rename.symbol)
+        is_same = last and last.new_symbol == rename.new_symbol and not self._securities[rename.symbol].price > 0
+        return bool(is_same) or self._engine.current_symbol(rename.symbol, rename.known_at) == rename.new_symbol
+
     def _has_had(self, action: Action) -> bool:
         """Whether the journal has it, under this symbol or the one before. A service repeats both under the new."""
+        if any(is_same_action(action, each) for each in self._securities[action.symbol].recent_actions):
+            return True
         former = [old for old, rename in self._engine.renames.items() if rename.new_symbol == action.symbol]
         return any(self._journalled.has_had(replace(action, symbol=each)) for each in (action.symbol, *former))
 

@@ -60,10 +60,19 @@ class Plausibility:
 
     def accepts_action(self, action: Action) -> bool:
         security = self._securities[action.symbol]
-        paid = action.amount if isinstance(action, Dividend) else action.payout if isinstance(action, Delisting) else 0
         units = self._held(security) + sum(abs(order.fixed_units) for order in security.orders.values())
-        too_many = isinstance(action, Split) and units * action.ratio > LARGEST * SCALE
-        if too_many or (paid and paid > security.price and security.is_far_from(paid)):
+        match action:
+            case Split(ratio=ratio):
+                is_absurd = units * ratio > LARGEST * SCALE
+            case Dividend(amount=amount):
+                is_absurd = security.is_far_from(
+                    security.price + (amount if security.already_reflects(action) else -amount)
+                )
+            case Delisting(payout=float(payout)):
+                is_absurd = payout > security.price and security.is_far_from(payout)
+            case _:
+                is_absurd = False
+        if is_absurd:
             what = f"a {action.label.lower()} of {action.symbol} at {iso(action.known_at)}"
             self._set_aside(action.symbol, f"{what}, which is too large to be true")
             return False
@@ -79,7 +88,7 @@ class Plausibility:
 
     def _alert_on_split(self, security: Security, price: float, time: int) -> None:
         move = _move(security.price, (price,))
-        ratio = round(move) if move > 2.75 else round(2 * move) / 2
+        ratio = 1.5 if USUAL_MOVE < move < 1.75 and price < security.price else round(move)
         if 1 < ratio < _IMPOSSIBLE_MOVE and abs(move / ratio - 1) < _SPLIT_TOLERANCE:
             split = f"{ratio:g}-for-1" if price < security.price else f"1-for-{ratio:g}"
             self._alert(

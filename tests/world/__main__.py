@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.world.judge import Judge
 from tests.world.market import stock_sessions
-from tests.world.run import FINANCING_RATE, World
+from tests.world.run import World
 from tests.world.scenario import draw_scenario
 from tidewheel.daemon.core.calendars import NYSE
 
@@ -24,7 +24,7 @@ def simulate(seed, folder):
     scenario = draw_scenario(seed)
     evidence = World(scenario, folder).run()
     (folder / "log").write_text(evidence.log)
-    return Judge(scenario, evidence, FINANCING_RATE).faults()
+    return Judge(scenario, evidence).faults()
 
 
 def faults_of(seed):

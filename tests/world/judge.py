@@ -1,53 +1,32 @@
-"""Plain arithmetic on the true market, set against the ledger's tables. It imports nothing of Tidewheel's."""
+"""The daemon's promises, set against its ledger and the true market. This imports nothing of Tidewheel's."""
 
-import sqlite3
 from collections import Counter, defaultdict
-from contextlib import closing
+from itertools import pairwise
 from math import isclose
-from typing import NamedTuple
 
 from tests.world.market import DAY, HOUR, MINUTE, SECOND, at, day_of, days, iso
-from tests.world.services import NEVER, SECRET, published
+from tests.world.scenario import CALM, FINANCING_RATE, TIGHT_LIMIT
+from tests.world.services import SECRET
+from tests.world.truth import Truth
 
+_CHECKS = "survival fills orders commands holdings limits equity benchmark financing health secrets verify"
 _CENT = 0.011
 _SETTLING = 2 * HOUR  # after a trouble, in which health may still be bad
 _WATCHDOG = 120 * SECOND
 
 
-class Trade(NamedTuple):
-    time: int
-    book: str
-    asset: object
-    units: float
-    price: float
-    origin: str
-    reason: str
-    resting: bool
-
-
 class Judge:
-    def __init__(self, scenario, evidence, financing_rate):
-        self._scenario, self._evidence, self._financing_rate = scenario, evidence, financing_rate
-        self._assets = {each.symbol_at(time): each for each in scenario.assets for time in (0, NEVER)}
-        with closing(sqlite3.connect(evidence.db)) as db:
-            fills = db.execute(
-                """SELECT fill.time, fill.strategy, fill.symbol, fill.fixed_units / 1e6, price, origin, reason, type
-                FROM fill_log AS fill JOIN order_log ON order_log.rowid =
-                    (SELECT min(rowid) FROM order_log WHERE id = order_id)"""
-            )
-            self._trades = [Trade(*row[:2], self._assets[row[2]], *row[3:7], row[7] != "market") for row in fills]
-            self._rows = db.execute("SELECT time, strategy, equity / 1e6, funded / 1e6 FROM mark_log").fetchall()
-            self._positions = db.execute("SELECT strategy, symbol, units FROM positions").fetchall()
-            self._charges = db.execute(
-                "SELECT time, strategy, cash / 1e6 FROM entry_log WHERE kind = 'financing'"
-            ).fetchall()
-            self._halts = db.execute("SELECT time, reason FROM halt_log WHERE strategy = 'holder'").fetchall()
-            self._alerts = db.execute("SELECT kind, message FROM alert_log").fetchall()
+    def __init__(self, scenario, evidence):
+        self._scenario, self._evidence, self._truth = scenario, evidence, Truth(scenario, evidence)
+        self._rows = defaultdict(list)
+        query = "SELECT strategy, time, equity / 1e6, funded / 1e6, benchmark FROM mark_log"
+        for book, *row in self._truth.query(query):
+            self._rows[book].append(row)
+        self._halted = dict(self._truth.query("SELECT strategy, min(time) FROM halt_log GROUP BY strategy"))
 
     def faults(self):
         """Each broken promise, as the name of its check and what was wrong."""
-        checks = ("survival", "fills", "holdings", "equity", "financing", "health", "secrets", "verify")
-        return [(check, fault) for check in checks for fault in getattr(self, f"_{check}")()]
+        return [(check, fault) for check in _CHECKS.split() for fault in getattr(self, f"_{check}")()]
 
     def _survival(self):
         for crash in self._evidence.crashes:
@@ -57,15 +36,13 @@ class Judge:
 
     def _fills(self):
         """Every fill is at a price that the market had after its strategy last heard anything."""
-        flatten = min((each.start for each in self._scenario.of_kind("flatten")), default=0)
-        for trade in self._trades:
+        for trade in self._truth.trades:
             asset, said = trade.asset, f"{trade.book} traded {trade.asset.symbol} at {trade.price} on {iso(trade.time)}"
-            heard = flatten if trade.origin == "operator" else self._evidence.decided.get((trade.book, trade.reason), 0)
             if trade.origin == "broker":
                 if not any(each.kind == "delisting" and each.value == trade.price for each in asset.actions):
                     yield f"{said}, which is no payout"
                 continue
-            last, first = asset.prices_at(trade.time)
+            (last, first), heard = asset.prices_at(trade.time), self._decided(trade)
             if trade.origin in ("margin", "suspension"):
                 yield f"{said} for no cause: {trade.reason}"
             elif trade.time < heard:
@@ -77,56 +54,104 @@ class Judge:
             elif trade.price != first and (trade.price != last or trade.time == heard):
                 yield f"{said}, while it traded at {last} and {first}"
 
+    def _orders(self):
+        """Once all is calm, every order reaches the ledger, and no market order is left waiting."""
+        scenario, truth = self._scenario, self._truth
+        recorded = {number for (number,) in truth.query("SELECT id FROM order_log")}
+        for number, time in self._evidence.orders.items():
+            if time > scenario.end - CALM + DAY and number not in recorded:
+                yield f"order {number}, of {iso(time)}, is not in the ledger"
+        query = "SELECT symbol, after FROM order_log WHERE rowid IN (SELECT max(rowid) FROM order_log GROUP BY id)"
+        query += " AND type = 'market' AND id IN (SELECT id FROM orders WHERE status = 'open')"
+        for symbol, after in truth.query(query):
+            if sum(after <= bar.start and bar.end < scenario.end - DAY for bar in truth.assets[symbol].bars) > 1:
+                yield f"a market order in {symbol} has waited since {iso(after)}"
+
+    def _commands(self):
+        """A halted book only reduces its positions, and one that is flattened in a quiet time ends flat."""
+        scenario, truth = self._scenario, self._truth
+        for command in scenario.of_kind("halt", "flatten"):
+            for trade in truth.trades:
+                if trade.book == "trader" and command.start < self._decided(trade) <= trade.time < command.end:
+                    held = truth.units("trader", trade.asset, trade.time + 1)
+                    if held * trade.units > 0 and abs(held) > 1e-3:
+                        yield f"trader added to {trade.asset.symbol} on {iso(trade.time)}, while halted"
+            others = (each for each in scenario.troubles if each is not command)
+            is_quiet = not any(each.start < command.end and command.start < each.end + DAY for each in others)
+            for asset in scenario.assets if command.kind == "flatten" and is_quiet else ():
+                could_trade = any(command.start < bar.start and bar.end < command.end for bar in asset.bars)
+                if could_trade and abs(truth.units("trader", asset, command.end)) > 1e-3 and not self._has_late_split():
+                    yield f"trader still holds {asset.symbol} at {iso(command.end)}, after flatten"
+
     def _holdings(self):
         """Every book ends with its true positions, and the one that holds has bought each symbol once."""
-        end = self._scenario.end
-        held = {(book, symbol): units for book, symbol, units in self._positions}
-        for book in sorted({each.book for each in self._trades}):
-            for asset in self._scenario.assets:
-                true, found = self._units(book, asset, end), held.pop((book, asset.symbol_at(end)), 0)
+        scenario, truth, end = self._scenario, self._truth, self._scenario.end
+        held = {row[:2]: row[2] for row in truth.query("SELECT strategy, symbol, units FROM positions")}
+        for book in self._rows:
+            for asset in scenario.assets:
+                true, found = truth.units(book, asset, end), held.pop((book, asset.symbol_at(end)), 0)
                 if not isclose(true, found, abs_tol=1e-3):
                     yield f"{book} ends with {found} {asset.symbol_at(end)}, and not {true}"
         yield from (f"{book} ends with {units} {symbol}, which is gone" for (book, symbol), units in held.items())
-        buys = Counter(each.asset for each in self._trades if each.book == "holder" and each.origin != "broker")
-        # Until a split is reported, its jump is a loss to the daemon, which may rightly halt on it.
-        may_halt = self._has_late_split()
-        for asset in self._scenario.assets:
-            if buys[asset] > 1 or not (buys[asset] or asset.bars[-1].end < end or (may_halt and self._halts)):
+        buys = Counter(each.asset for each in truth.trades if each.book == "holder" and each.origin != "broker")
+        for asset in scenario.assets:
+            if buys[asset] > 1 or not (buys[asset] or asset.bars[-1].end < end or "holder" in self._halted):
                 yield f"holder bought {asset.symbol} {buys[asset]} times"
-        if self._halts and not may_halt:
-            yield f"holder was halted at {iso(self._halts[0][0])}, on no true loss: {self._halts[0][1]}"
+
+    def _limits(self):
+        """A loss limit trips on a true loss, and on no other; but until a split is reported, its jump is one."""
+        if "holder" in self._halted and not self._has_late_split():
+            yield f"holder was halted at {iso(self._halted['holder'])}, on no true loss"
+        equities = [
+            (time, self._truth.equity("cautious", time, funded)) for time, _, funded, _ in self._rows["cautious"]
+        ]
+        for (_, before), (time, after) in pairwise(equities[1:]):
+            if before and after and after < before * (1 - TIGHT_LIMIT) - _CENT and "cautious" not in self._halted:
+                yield f"cautious lost {1 - after / before:.2%} on {day_of(time)}, and was not halted"
 
     def _equity(self):
         """Each session has one row, at its own prices."""
-        scenario = self._scenario
-        for book in sorted({row[1] for row in self._rows}):
-            (opened, *_), *rows = [row for row in self._rows if row[1] == book]
+        scenario, truth = self._scenario, self._truth
+        for book, ((opened, *_), *rows) in self._rows.items():
             times = [row[0] for row in rows]
             if times != sorted(set(times)):
                 yield f"the equity rows of {book} are doubled or out of order"
-            opened = max(opened, *(start for start, _ in self._evidence.lives[:1]))
             for day in days(day_of(opened), day_of(scenario.end - DAY)):
                 end = at(day, 17)
-                if end > opened and self._is_session(end) != (end in times):
+                if end > opened and truth.is_session(end) != (end in times):
                     yield f"{book} has {times.count(end)} equity rows for {day}"
-            for time, _, equity, funded in rows:
+            for time, equity, funded, _ in rows:
                 if time > scenario.end:
                     yield f"{book} has an equity row for {iso(time)}, which has not come"
-                elif (true := self._true_equity(book, time, funded)) and abs(true - equity) > _CENT:
+                elif (true := truth.equity(book, time, funded)) and abs(true - equity) > _CENT:
                     yield f"the equity of {book} on {day_of(time)} is {equity:.2f}, and not {true:.2f}"
 
+    def _benchmark(self):
+        """A day's return on equal amounts of some symbols lies between the worst and the best of theirs."""
+        assets, truth = self._scenario.assets, self._truth
+        for (since, *_), (time, *_, found) in pairwise(self._rows["holder"][2:]):
+            if all(truth.has_close(asset, each) for asset in assets for each in (since, time)):
+                returns = [truth.total_return(asset, since, time) for asset in assets]
+                if not min(returns) - 2e-4 < found < max(returns) + 2e-4:  # a late dividend is reinvested late
+                    yield f"the benchmark made {found:.5f} on {day_of(time)}, and its symbols {returns}"
+
     def _financing(self):
-        """No night is charged twice, or before it has come."""
-        nights = defaultdict(float)
-        for time, book, cash in self._charges:
-            nights[book, time] -= cash
-        for (book, time), charge in nights.items():
-            pairs = [each for each in self._scenario.assets if not each.is_stock]
-            most = sum(abs(self._units(book, each, time)) * (each.symbol == "USDJPY" or 1.3) for each in pairs)
-            if charge > _CENT and (
-                time > self._scenario.end or (book == "holder" and charge > 1.2 * most * self._financing_rate / 365)
-            ):
-                yield f"{book} was charged {charge:.2f} for the night of {day_of(time)}"
+        """Each night is charged once, from the first for which a position was known; and none before it has come."""
+        scenario, nights = self._scenario, defaultdict(float)
+        for time, book, charge in self._truth.charges:
+            nights[book, time] += charge
+            if time > scenario.end and book != "holder":
+                nights["holder", time] += charge
+        for day in days(day_of(scenario.start), day_of(scenario.end + 400 * DAY)):
+            time = at(day, 17)
+            pairs = [each for each in scenario.assets if not each.is_stock and time < scenario.end]
+            prices = [1 if each.symbol == "USDJPY" else each.last_trade(time)[1] for each in pairs]
+            value = sum(
+                self._truth.units("holder", each, time) * price for each, price in zip(pairs, prices, strict=True)
+            )
+            due, charged = value * FINANCING_RATE / 365, nights["holder", time]
+            if charged > 1.1 * due + _CENT or (charged < 0.9 * due - _CENT and time > scenario.end - CALM + 2 * DAY):
+                yield f"holder was charged {charged:.2f} for the night of {day}, and not {due:.2f}"
 
     def _health(self):
         """Health is bad while a fault lasts, names it, and is good soon after."""
@@ -135,11 +160,14 @@ class Judge:
             for name in self._faults_to_name(time, started):
                 if is_good or name not in words:
                     yield f"health at {iso(time)} does not name the {name}: {words}"
-            if not is_good and not self._may_be_unwell(time, started):
+            causes = set(words.split("; ")) - {f"{book} is halted" for book in self._halted.keys() - {"trader"}}
+            if any(started <= each <= time for each in self._evidence.failed_hooks):
+                causes.discard("trader is failed")
+            if not is_good and causes and not self._may_be_unwell(time):
                 yield f"health at {iso(time)} is bad for no cause: {words}"
         for step in self._scenario.of_kind("clock"):
             is_seen = any(start < step.start and step.end < end for start, end in self._evidence.lives)
-            if is_seen and not any("clock" in message for _, message in self._alerts):
+            if is_seen and not self._truth.query("SELECT 1 FROM alert_log WHERE message LIKE '%clock%'"):
                 yield "no alert names the clock"
 
     def _secrets(self):
@@ -153,49 +181,11 @@ class Judge:
         if self._evidence.verify_problem:
             yield self._evidence.verify_problem
 
-    def _units(self, book, asset, time):
-        if any(each.kind == "delisting" and each.time <= time for each in asset.actions):
-            return 0
-        return sum(each.units * asset.splits(each.time, time) for each in self._own(book, asset, time))
-
-    def _own(self, book, asset, time):
-        trades = (each for each in self._trades if each.book == book and each.asset is asset)
-        # FX opens at the very instant at which the day before ends.
-        trades = (each for each in trades if each.time != time or each.price != asset.prices_at(time)[1])
-        return [each for each in trades if each.time <= time and each.origin != "broker"]
-
-    def _true_equity(self, book, time, funded):
-        """None if a closing price that it needs has not been published."""
-        equity = funded + sum(cash for night, own, cash in self._charges if own == book and night <= time)
-        for asset in self._scenario.assets:
-            traded, price = asset.last_trade(time)
-            units = self._units(book, asset, time)
-            closing_bar = next(each for each in asset.bars if each.end >= traded)
-            if abs(units) > 1e-3 and self._published(asset, closing_bar) >= self._scenario.end:
-                return None
-            profit = units * price - sum(each.units * each.price for each in self._own(book, asset, time))
-            for action in asset.actions:
-                if action.time <= time and action.kind in ("dividend", "delisting"):
-                    profit += self._units(book, asset, action.time - 1) * action.value
-            equity += profit / price if asset.symbol == "USDJPY" else profit
-        return equity
-
-    def _published(self, asset, bar):
-        """When a bar could first be had. The price service forgets a delisted stock, even if the daemon was down."""
-        is_forgotten = asset.symbol not in self._scenario.pushed and any(
-            each.kind == "delisting" for each in asset.actions
-        )
-        if is_forgotten and (asset.symbol, bar.end) not in self._evidence.served:
-            return NEVER
-        return published(self._scenario, asset, bar)
-
-    def _is_session(self, end):
-        scenario = self._scenario
-        return any(
-            end - DAY < bar.end <= end and self._published(asset, bar) < NEVER
-            for asset in scenario.assets
-            for bar in asset.bars
-        )
+    def _decided(self, trade):
+        """The earliest time at which a trade's order can have been made."""
+        if trade.origin == "operator":
+            return min(each.start for each in self._scenario.of_kind("flatten"))
+        return self._evidence.decided.get((trade.book, trade.reason), 0)
 
     def _has_late_split(self):
         """Whether a price from after a split can reach the daemon before the split does."""
@@ -204,10 +194,8 @@ class Judge:
 
     def _faults_to_name(self, time, started):
         scenario = self._scenario
-        for trouble in scenario.troubles:
+        for trouble in (each for each in scenario.troubles if each.start <= time < each.end):
             since = max(trouble.start, started)
-            if not trouble.start <= time < trouble.end:
-                continue
             if trouble.kind == "broker down" and time - since > 5 * MINUTE:
                 yield "feed posts"
             elif trouble.kind == "clock" and started < trouble.start:
@@ -220,19 +208,18 @@ class Judge:
         if any(started <= each < time - SECOND for each in self._evidence.failed_hooks):
             yield "trader"
 
-    def _may_be_unwell(self, time, started):
-        scenario, spans = self._scenario, []
-        for trouble in scenario.of_kind("feed down", "broker down", "clock", "late", "halt", "flatten"):
-            spans.append((trouble.start, trouble.end))
+    def _may_be_unwell(self, time):
+        scenario = self._scenario
+        spans = [each[1:3] for each in scenario.of_kind("feed down", "broker down", "clock", "late", "halt", "flatten")]
         for pause in scenario.of_kind("pause"):  # with no trade to prove that time has passed, it takes a day
             spans.append((pause.start, pause.end + (DAY if pause.value == "by its host" else 0)))
         for asset in scenario.assets:
-            gaps = [each for each in scenario.of_kind("lost", "absurd", "out of order") if each.symbol == asset.symbol]
-            gaps = [(each.start, each.end) for each in gaps] + [asset.suspended] * bool(asset.suspended[0])
-            gaps += [(each.time, each.time + DAY) for each in asset.actions if each.kind == "delisting"]
+            gaps = [
+                each[1:3] for each in scenario.of_kind("lost", "absurd", "out of order") if each.symbol == asset.symbol
+            ]
+            gaps += [asset.suspended] if any(asset.suspended) else []
             for start, end in gaps:  # until the next bar has come
-                later = [self._published(asset, bar) for bar in asset.bars if bar.end >= end]
-                spans.append((start, min(later, default=end + 2 * DAY)))
-        failed = any(started <= each <= time for each in self._evidence.failed_hooks)
-        halted = any(halt <= time for halt, _ in self._halts)
-        return failed or halted or any(start <= time <= end + _SETTLING for start, end in spans)
+                later = [self._truth.published(asset, bar) for bar in asset.bars if bar.end >= end]
+                spans.append((start, min(later, default=scenario.end)))
+            spans += [(each.time, each.time + 2 * DAY) for each in asset.actions if each.kind == "delisting"]
+        return any(start <= time <= end + _SETTLING for start, end in spans)

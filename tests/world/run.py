@@ -17,6 +17,7 @@ from tests.world import witness
 from tests.world.clock import VirtualClock
 from tests.world.machine import NO_CHECKPOINTS, virtual_machine
 from tests.world.market import HOUR, MINUTE, SECOND, day_of
+from tests.world.scenario import FINANCING_RATE, LOOSE_LIMIT, TIGHT_LIMIT
 from tests.world.services import SECRET, Broker, Client, PriceService
 from tidewheel.daemon.config import Config
 from tidewheel.daemon.core.secrets import secret
@@ -31,7 +32,6 @@ from tidewheel.daemon.live.verification import verify
 
 PLUGINS = Path(__file__).parent / "desk" / "plugins.py"
 CASH = 100_000  # of each book
-FINANCING_RATE = 0.02
 # Slower than the defaults, since every retry and quote of a month must be played.
 TIMING = Timing(first_retry=10, slowest_retry=1800, slowest_reconnect=120, quote=240)
 _PROBE_EVERY = 7 * HOUR
@@ -46,6 +46,7 @@ class Killed(KeyboardInterrupt):
 class Evidence:
     db: Path
     decided: dict = field(default_factory=dict)  # by strategy and reason: the earliest time that its order may use
+    orders: dict = field(default_factory=dict)  # by id: the time of the bar or message that led to each limit or stop
     lives: list = field(default_factory=list)  # when each started and ended
     crashes: list = field(default_factory=list)
     failed_hooks: list = field(default_factory=list)
@@ -120,18 +121,12 @@ class World:
     def _config(self):
         scenario, now = self.scenario, self.clock.true
         symbols = [each.symbol for each in scenario.assets]
-        trader = {
-            "use": f"{PLUGINS}:Trader",
-            "allocation": CASH,
-            "symbols": [each for each in symbols if each != "USDJPY"],
-        }
+        in_dollars = [each for each in symbols if each != "USDJPY"]
+        trader = {"use": f"{PLUGINS}:Trader", "allocation": CASH, "symbols": in_dollars}
+        holder = {"use": f"{PLUGINS}:Holder", "allocation": CASH, "symbols": symbols}
         strategies = {
-            "holder": {
-                "use": f"{PLUGINS}:Holder",
-                "allocation": CASH,
-                "symbols": symbols,
-                "risk": {"max_daily_loss": 0.035},
-            },
+            "holder": holder | {"name": "holder", "risk": {"max_daily_loss": LOOSE_LIMIT}},
+            "cautious": holder | {"name": "cautious", "risk": {"max_daily_loss": TIGHT_LIMIT}},
             "trader": trader | {"name": "trader", "salt": int(bool(scenario.during("new parameters", now)))},
         }
         if scenario.during("new strategy", now):
@@ -144,7 +139,7 @@ class World:
         if (self.folder / "actions.csv").exists():
             feeds["actions"] = {"use": "file", "kind": "actions", "path": "actions.csv"}
         return {
-            "account": {"cash": 3 * CASH},
+            "account": {"cash": 4 * CASH},
             "broker": {"costs": "none", "fx": {"financing_rate": FINANCING_RATE}},
             "feeds": feeds,
             "strategies": strategies,

@@ -9,6 +9,11 @@ from tests.world.market import DAY, HOUR, MINUTE, SECOND, at, day_of, days, draw
 
 MARKET_DAYS = 22
 CALM = 5 * DAY  # at the end, in which nothing new goes wrong
+FINANCING_RATE = 0.02
+LOOSE_LIMIT, TIGHT_LIMIT = (
+    0.035,
+    0.005,
+)  # on a day's loss: one that the market never reaches, and one that it often does
 ABSURD_PRICES = (1796137200, 1e-9, 1e11, 0, -3)
 
 

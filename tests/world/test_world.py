@@ -8,7 +8,7 @@ import pytest
 from tests.support.daemons import contents
 from tests.world.__main__ import simulate
 from tests.world.judge import Judge
-from tests.world.run import FINANCING_RATE, World
+from tests.world.run import World
 from tests.world.scenario import draw_scenario
 
 
@@ -30,6 +30,10 @@ def test_a_seed_replays_exactly(tmp_path_factory):
         ("holdings", "DELETE FROM entry_log WHERE kind = 'split'"),
         ("equity", "UPDATE mark_log SET equity = equity + 20000 WHERE rowid = 20"),
         ("equity", "DELETE FROM mark_log WHERE rowid = 20"),
+        ("financing", "DELETE FROM entry_log WHERE kind = 'financing'"),
+        ("benchmark", "UPDATE mark_log SET benchmark = benchmark + 0.02"),
+        ("limits", "DELETE FROM halt_log"),
+        ("orders", "DELETE FROM order_log WHERE type != 'market' AND id NOT IN (SELECT order_id FROM fill_log)"),
         ("financing", "INSERT INTO entry_log SELECT * FROM entry_log WHERE kind = 'financing'"),
     ],
 )
@@ -38,4 +42,4 @@ def test_the_judge_sees_a_wrong_ledger(tmp_path, check, change):
     evidence = World(scenario, tmp_path).run()
     with closing(sqlite3.connect(evidence.db, isolation_level=None)) as db:
         db.execute(change)
-    assert check in dict(Judge(scenario, evidence, FINANCING_RATE).faults())
+    assert check in dict(Judge(scenario, evidence).faults())

@@ -37,6 +37,11 @@ def asks(strategy, event, symbol):
     return reason
 
 
+def ordered(event, order):
+    if world.is_running and not world.is_recovering and type(event).__name__ != "Timer":
+        world.evidence.orders[order.id] = event.known_at
+
+
 def fits():
     if world.scenario.during("failing fit", world.clock.true):
         raise RuntimeError(f"cannot log in with {SECRET}")

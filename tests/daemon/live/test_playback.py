@@ -213,3 +213,36 @@ def test_someone_who_can_only_read_a_stopped_ledger_gets_its_status_but_cannot_h
 
     assert "mine" in command("status").stdout
     assert "cannot halt" in command("halt").stderr
+
+
+def write_four_hour_bars(folder, prices):
+    """Bars from midnight UTC, so that each day's end at 17:00 in New York falls inside one."""
+    rows = [
+        f"2024-03-{4 + row // 6:02}T{row % 6 * 4:02}:00Z,{price},{price},{price},{price}"
+        for row, price in enumerate(prices)
+    ]
+    (folder / "EURUSD.csv").write_text("\n".join(["time,open,high,low,close", *rows]))
+    (folder / "flip.py").write_text(
+        "from tidewheel.strategies import Strategy\n"
+        "class Flip(Strategy):\n"
+        "    def on_bar(self, bar, ctx):\n"
+        "        ctx.target(bar.symbol, 0 if ctx.position(bar.symbol) else 100_000)\n"
+    )
+    tables = '[feeds.fx]\nuse = "file"\npath = "EURUSD.csv"\n[strategies.flip]\nuse = "flip.py:Flip"\n'
+    (folder / "flip.toml").write_text(QUIET + tables)
+    return folder / "flip.toml"
+
+
+def test_playback_equals_replay_when_a_bar_straddles_the_days_end(tmp_path):
+    config = write_four_hour_bars(tmp_path, [1.1 + row % 5 / 1000 for row in range(28)])
+    tidewheel("replay", config, "--db", tmp_path / "replay.db")
+    play(config, tmp_path / "played.db")
+    assert contents(tmp_path / "played.db") == contents(tmp_path / "replay.db")
+
+
+@pytest.mark.parametrize("command", [["replay"], ["run", "--playback", "max"]])
+def test_a_price_that_overflows_the_ledger_is_named(tmp_path, command):
+    config = write_four_hour_bars(tmp_path, [1.1] * 5 + [1796137200] * 2 + [1.1] * 20)
+    result = tidewheel(*command, config, "--db", tmp_path / "run.db", status=2)
+    assert "the bar of EURUSD at 2024-03-04T20:00:00Z has a price of 1796137200" in result.stderr
+    assert "Traceback" not in result.stderr

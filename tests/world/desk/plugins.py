@@ -16,12 +16,13 @@ from tidewheel.strategies import Strategy
 class Holder(Strategy):
     """Buys each symbol once, and holds it."""
 
+    name: str = ""
     lookback = 3
 
     def on_bar(self, bar, ctx):
-        witness.hears("holder", bar)
+        witness.hears(self.name, bar)
         if not ctx.expected(bar.symbol) and not ctx.position(bar.symbol):
-            reason = witness.asks("holder", bar, bar.symbol)
+            reason = witness.asks(self.name, bar, bar.symbol)
             ctx.target(bar.symbol, weight=0.15, reason=reason)
 
 
@@ -59,12 +60,10 @@ class Trader(Strategy):
             return
         reason, side = witness.asks(self.name, event, symbol), 1 if draw // 1000 % 2 else -1
         match draw // 2000 % 8:
-            case 0:
+            case 0 | 1 as kind:
                 ctx.cancel(symbol)
-                ctx.order(symbol, side * 1000 / price, limit=price * (1 - side * 0.002), reason=reason, expires="2d")
-            case 1:
-                ctx.cancel(symbol)
-                ctx.order(symbol, side * 1000 / price, stop=price * (1 + side * 0.002), reason=reason, expires="2d")
+                level = {"stop": price * (1 + side * 0.002)} if kind else {"limit": price * (1 - side * 0.002)}
+                witness.ordered(event, ctx.order(symbol, side * 1000 / price, **level, reason=reason, expires="2d"))
             case 2:
                 ctx.target(symbol, weight=side * 0.01, stop_loss=price * (1 - side * 0.005), reason=reason)
             case 3:
