@@ -11,7 +11,7 @@ from tests.support.mosquitto import Mosquitto
 from tests.support.outside import program
 from tidewheel.adapters.mqtt import MAX_PAYLOAD, MqttFeed, read
 from tidewheel.daemon.core.errors import InputError
-from tidewheel.daemon.core.events import Bar, Bars, Message, Quote, Snapshot
+from tidewheel.daemon.core.events import Bar, Bars, Delisting, Dividend, Message, Quote, Rename, Snapshot, Split
 from tidewheel.daemon.core.instruments import Instruments
 from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, SECOND, Clock, iso, to_time
 
@@ -73,6 +73,7 @@ def test_a_daily_stock_bar_is_known_at_its_sessions_close_however_it_is_stamped(
         ({"interval": "0s"}, "length is not known"),
         ({"end": "2024-03-05T09:00Z"}, "end must be after"),
         ({"end": "2024-03-05T11:00Z", "interval": "3600000000d"}, "at most a year"),
+        ({"interval": "9" * 400 + "h"}, "at most a year"),
         ({"end": "2026-03-05T11:00Z", "interval": ""}, "within a year"),
         ({"close": 1.3}, "between its low and high"),
         ({"close": "nan"}, "close"),
@@ -84,6 +85,61 @@ def test_a_daily_stock_bar_is_known_at_its_sessions_close_however_it_is_stamped(
 def test_a_doubtful_bar_is_refused_with_the_cause(changes, says):
     with pytest.raises(InputError, match=says):
         decoded(payload() | changes)
+
+
+SPLIT = {"symbol": "aaa", "action": "split", "date": "2024-06-10", "value": 7}
+EX_DATE = to_time("2024-06-10T04:00")  # midnight in New York
+
+
+@pytest.mark.parametrize(
+    ("changes", "event"),
+    [
+        ({}, Split(EX_DATE, "AAA", 7)),
+        ({"value": "0.1", "date": "2024-01-10"}, Split(to_time("2024-01-10T05:00"), "AAA", 0.1)),
+        ({"action": "dividend", "value": 0.25}, Dividend(EX_DATE, "AAA", 0.25)),
+        ({"action": "rename", "value": None, "new_symbol": "brk-b"}, Rename(EX_DATE, "AAA", "BRK.B")),
+        ({"action": "delisting", "value": 4.25}, Delisting(EX_DATE, "AAA", 4.25)),
+        ({"action": "delisting", "value": 0}, Delisting(EX_DATE, "AAA", 0)),
+        ({"action": "delisting", "value": None}, Delisting(EX_DATE, "AAA", None)),
+    ],
+)
+def test_an_action_takes_effect_as_its_day_begins_in_new_york(changes, event):
+    assert decoded(SPLIT | changes) == [event]
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        ({"action": "merger"}, "action"),
+        ({"symbol": "EURUSD"}, "a stock's symbol"),
+        ({"date": None}, "its date"),
+        ({"date": "10/06/2024"}, "date"),
+        ({"date": "2024-02-30"}, "not a time"),
+        ({"date": "9999-12-31"}, "not a likely time"),
+        ({"value": None}, "a split needs a value"),
+        ({"value": 0}, "a split needs a value"),
+        ({"value": 10_001}, "from 0.0001 to 10000"),
+        ({"value": 0.00009}, "from 0.0001 to 10000"),
+        ({"value": -7}, "value"),
+        ({"value": "nan"}, "value"),
+        ({"action": "dividend", "value": 0}, "a dividend needs a value"),
+        ({"action": "rename"}, "needs a new_symbol"),
+        ({"action": "rename", "new_symbol": "AAA"}, "needs a new_symbol"),
+    ],
+)
+def test_a_doubtful_action_is_refused_with_the_cause(changes, says):
+    with pytest.raises(InputError, match=says):
+        decoded(SPLIT | changes)
+
+
+def test_an_action_that_is_announced_ahead_is_delivered_at_once(broker):
+    ahead = SPLIT | {"date": iso(now() + 30 * DAY)[:10]}
+    with listening(broker, {"a": needs("AAA")}) as run:
+        connected(run)
+        broker.publish(TOPIC, ahead)
+        run.until(lambda: run.events(Split))
+
+    assert (run.health("in").unreadable, run.health("in").future) == (0, 0)
 
 
 FIELDS = "symbol start end interval open close volume time bid ask price id symbols sentiment score"

@@ -17,9 +17,12 @@ from tidewheel.daemon.live.journalled_engine import JournalledEngine
 
 
 class Simulated:
-    def __init__(self, config, db, now, checkpoint_every=None):
+    def __init__(self, config, db, now, checkpoint_every=None, clock=None):
         self.config, self.db, self.checkpoint_every = config, db, checkpoint_every
         self.now = to_time(now) if isinstance(now, str) else now
+        self.clock = clock or Clock()  # for intervals; inputs are dated by `now`
+        self.set_aside = []  # why, for each input that could not be true
+        self.on_keep_alive = lambda: None
         self._open = ExitStack()
 
     def __enter__(self):
@@ -36,9 +39,16 @@ class Simulated:
         self.ledger.connection.execute("PRAGMA synchronous = OFF")
         config.keep_versions([each.setup for each in read_starts(self.ledger.connection)])
         self.engine, self.requests = PaperEngine(config.plan, time_limit(60)), []
-        self.session = JournalledEngine(self.engine, self.ledger, config.setup("live"), Clock(), self.checkpoint_every)
+        setup = config.setup("live")
+        self.session = JournalledEngine(self.engine, self.ledger, setup, self.clock, self.checkpoint_every)
         self.session.start(lambda: None)
-        self.driver = LiveDriver(self.session, self.requests.append, self.now)
+        self.driver = LiveDriver(
+            self.session,
+            self.requests.append,
+            self.now,
+            lambda _, problem: self.set_aside.append(problem),
+            self.on_keep_alive,
+        )
         self.status()
         self.bring(*backlog, old=True)
         self.driver.deliver(Batch(ready=tuple(self.engine.runners)), self.now)

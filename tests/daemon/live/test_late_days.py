@@ -1,0 +1,133 @@
+"""Live data comes a little or a lot after its time, and must give what a replay gives."""
+
+from typing import ClassVar
+
+import pytest
+
+from tests.support.markets import daily, ex_date, feed, hourly, query
+from tests.support.simulation import Simulated
+from tidewheel.daemon import replay
+from tidewheel.daemon.core.events import Bar, Bars, Dividend, Message, Split
+from tidewheel.daemon.core.times import HOUR, MINUTE, SECOND, iso
+from tidewheel.strategies import Strategy
+
+
+def configured(strategy, **book):
+    return {"account": {"cash": 10_000}, "broker": {"costs": "none"}, "strategies": {"s": {"use": strategy, **book}}}
+
+
+def replayed(config, events, db):
+    replay(config | {"feeds": {"market": feed(events)}}, db=db)
+    return db
+
+
+class TradesOnNews(Strategy):
+    symbol = "EURUSD"
+    has_heard = False
+
+    def on_message(self, message, ctx):
+        self.has_heard = True
+
+    def on_bar(self, bar, ctx):
+        if self.has_heard:
+            ctx.target(bar.symbol, 1000)
+
+
+@pytest.mark.parametrize(("message_delay", "price"), [(SECOND, 1.13), (-SECOND, 1.12)])
+def test_a_message_that_overtakes_a_bar_cannot_trade_at_an_earlier_open(tmp_path, message_delay, price):
+    config, bars = configured(TradesOnNews), hourly("EURUSD", "2024-03-05T10:00", 1.10, 1.11, 1.12, 1.13, 1.14)
+    heard = bars[1].known_at + message_delay
+    message = Message(heard, "1", heard, ("EURUSD",), 1)
+    with Simulated(config, tmp_path / "paper.db", bars[0].start) as daemon:
+        daemon.start()
+        for bar in bars:
+            if bar is bars[1]:
+                daemon.at(heard).bring(message)
+            daemon.at(bar.known_at + 2 * SECOND).bring(bar)
+
+    sql = "SELECT time, units, price FROM fills"
+    [fill] = query(daemon.db, sql)
+    assert fill[1:] == (1000, price)
+    assert [fill] == query(replayed(config, [*bars, message], tmp_path / "replay.db"), sql)
+
+
+class Hold(Strategy):
+    units: ClassVar = {"AAA": 100, "BBB": -40}
+
+    def on_bar(self, bar, ctx):
+        if bar.symbol not in ctx.positions():
+            ctx.target(bar.symbol, self.units[bar.symbol])
+
+
+def publish_late(daemon, events, delay):
+    """Bring each day's bars so long after the close, and each action on time, with the daemon awake every hour between."""
+    arrivals = [(each.known_at, each) for each in events if not isinstance(each, Bar)]
+    for end in {each.known_at for each in events if isinstance(each, Bar)}:
+        bars = [each for each in events if each.known_at == end]
+        arrivals.append((end + delay, Bars.gather(bars) if len(bars) > 1 else bars[0]))
+    for arrival, event in sorted(arrivals, key=lambda each: each[0]):
+        for time in range(daemon.now + HOUR, arrival, HOUR):
+            daemon.at(time)
+        daemon.at(arrival).bring(event)
+    daemon.at(daemon.now + 2 * HOUR)
+
+
+def equity_rows(db):
+    """From the first day on which anything is held, as the days and their figures."""
+    sql = """SELECT substr(time, 1, 10), equity, funded, costs, gross_exposure, net_exposure, benchmark_return
+             FROM equity WHERE time > '2024-03-06' ORDER BY time"""
+    return {day: figures for day, *figures in query(db, sql)}
+
+
+def assert_same_rows(live, expected):
+    assert all(figures[-1] for figures in expected.values()), "the benchmark must move, or this proves nothing of it"
+    assert list(live) == list(expected)
+    for day, figures in expected.items():
+        assert live[day] == pytest.approx(figures, rel=0, abs=1e-9), day
+
+
+def live_and_replayed(folder, events, delay):
+    """The equity rows of both. Live, the first day is history, and the other days' bars are late."""
+    config, first = configured(Hold, symbols=["AAA", "BBB"]), events[0].known_at
+    with Simulated(config, folder / "paper.db", first + MINUTE) as daemon:
+        daemon.start([Bars.gather([each for each in events if each.known_at == first])])
+        publish_late(daemon, [each for each in events if each.known_at > first], delay)
+    return equity_rows(daemon.db), equity_rows(replayed(config, events, folder / "replay.db"))
+
+
+AAA, BBB = [50, 51, 49, 52, 54, 53, 55], [20, 19, 21, 22, 20, 18, 17]
+
+
+@pytest.mark.parametrize("delay", [MINUTE, 2 * HOUR, 9 * HOUR], ids=["16:01", "18:00", "01:00"])
+@pytest.mark.parametrize("actions", [False, True], ids=["plain", "with actions"])
+def test_daily_bars_that_come_after_the_days_end_give_a_replays_equity_rows(tmp_path, delay, actions):
+    # Over a weekend, and the start of summer time.
+    bars = daily("AAA", "2024-03-05", *AAA[:4], *(close / 2 if actions else close for close in AAA[4:]))
+    events = bars + daily("BBB", "2024-03-05", *BBB)
+    if actions:
+        events += [Split(ex_date("2024-03-11"), "AAA", 2), Dividend(ex_date("2024-03-12"), "BBB", 0.5)]
+
+    live, expected = live_and_replayed(tmp_path, events, delay)
+
+    assert list(live) == [iso(bar.start)[:10] for bar in bars[1:]]
+    assert live["2024-03-13"][0] == 10_000 + 100 * (55 - 51) - 40 * (17 - 19) - 40 * 0.5 * actions
+    assert_same_rows(live, expected)
+
+
+@pytest.mark.parametrize(
+    ("closes", "halted_on"),
+    [((97, 94, 91, 88), []), ((99, 93, 93, 93), ["2024-03-08"]), ((108, 101, 101, 101), ["2024-03-08"])],
+    ids=["3% on each day", "6% on one", "6% after a gain"],
+)
+@pytest.mark.parametrize("limited", ["the book", "the account"])
+def test_the_daily_loss_limit_judges_each_late_day_by_itself(tmp_path, closes, halted_on, limited):
+    limit = {"risk": {"max_daily_loss": 0.05}}
+    config = configured(Hold, **limit) if limited == "the book" else configured(Hold) | limit
+    bars = daily("AAA", "2024-03-05", 100, 100, *closes)
+    with Simulated(config, tmp_path / "paper.db", bars[0].start) as daemon:
+        daemon.start()
+        publish_late(daemon, bars, 2 * HOUR)
+        assert daemon.status().equity == 100 * closes[-1]
+
+    halts = query(daemon.db, "SELECT substr(time, 1, 10), reason FROM halts")
+    assert halts == [(day, "the day's loss passed max_daily_loss of 0.05") for day in halted_on]
