@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import pytest
 
+from tests.support.commands import tidewheel
 from tests.support.markets import daily, ex_date, feed, hourly, query
 from tests.support.simulation import Simulated
 from tidewheel.daemon import replay
@@ -60,7 +61,7 @@ class Hold(Strategy):
 
 
 def publish_late(daemon, events, delay):
-    """Bring each day's bars so long after the close, and each action on time, with the daemon awake every hour between."""
+    """Bring each day's bars so long after the close, and each action on time. The daemon wakes every hour between."""
     arrivals = [(each.known_at, each) for each in events if not isinstance(each, Bar)]
     for end in {each.known_at for each in events if isinstance(each, Bar)}:
         bars = [each for each in events if each.known_at == end]
@@ -112,6 +113,22 @@ def test_daily_bars_that_come_after_the_days_end_give_a_replays_equity_rows(tmp_
     assert list(live) == [iso(bar.start)[:10] for bar in bars[1:]]
     assert live["2024-03-13"][0] == 10_000 + 100 * (55 - 51) - 40 * (17 - 19) - 40 * 0.5 * actions
     assert_same_rows(live, expected)
+
+
+@pytest.mark.parametrize("between", ["nothing", "a restart"])
+def test_a_day_is_restated_for_each_stock_whose_bar_comes_late(tmp_path, between):
+    prompt, slow = daily("AAA", "2024-03-05", *AAA), daily("BBB", "2024-03-05", *BBB)
+    config = configured(Hold, symbols=["AAA", "BBB"])
+    with Simulated(config, tmp_path / "paper.db", prompt[0].known_at + MINUTE) as daemon:
+        daemon.start([Bars.gather([prompt[0], slow[0]])])
+        for one, other in zip(prompt[1:], slow[1:], strict=True):
+            daemon.at(one.known_at + 2 * HOUR).bring(one)
+            if between == "a restart":
+                daemon.start()
+            daemon.at(other.known_at + 3 * HOUR).bring(other)
+
+    assert_same_rows(equity_rows(daemon.db), equity_rows(replayed(config, prompt + slow, tmp_path / "replay.db")))
+    assert tidewheel("verify", daemon.db).exit_code == 0
 
 
 @pytest.mark.parametrize(
