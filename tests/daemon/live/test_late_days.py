@@ -131,6 +131,12 @@ def test_a_day_is_restated_for_each_stock_whose_bar_comes_late(tmp_path, between
     assert tidewheel("verify", daemon.db).exit_code == 0
 
 
+@pytest.mark.parametrize("delay", [MINUTE, 2 * HOUR], ids=["16:01", "18:00"])
+def test_the_benchmark_is_rebalanced_at_the_days_own_closes_though_they_are_late(tmp_path, delay):
+    events = daily("AAA", "2024-03-05", *AAA * 4) + daily("BBB", "2024-03-05", *BBB * 4)
+    assert_same_rows(*live_and_replayed(tmp_path, events, delay))
+
+
 @pytest.mark.parametrize(
     ("closes", "halted_on"),
     [((97, 94, 91, 88), []), ((99, 93, 93, 93), ["2024-03-08"]), ((108, 101, 101, 101), ["2024-03-08"])],
