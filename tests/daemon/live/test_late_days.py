@@ -137,6 +137,15 @@ def test_the_benchmark_is_rebalanced_at_the_days_own_closes_though_they_are_late
     assert_same_rows(*live_and_replayed(tmp_path, events, delay))
 
 
+def test_the_benchmark_starts_with_the_very_first_bar_though_that_is_late(tmp_path):
+    config, bars = configured(Hold, symbol="AAA"), daily("AAA", "2024-03-05", 50, 51, 49)
+    with Simulated(config, tmp_path / "paper.db", bars[0].start) as daemon:
+        daemon.start()
+        publish_late(daemon, bars, 2 * HOUR)
+
+    assert_same_rows(equity_rows(daemon.db), equity_rows(replayed(config, bars, tmp_path / "replay.db")))
+
+
 @pytest.mark.parametrize(
     ("closes", "halted_on"),
     [((97, 94, 91, 88), []), ((99, 93, 93, 93), ["2024-03-08"]), ((108, 101, 101, 101), ["2024-03-08"])],
