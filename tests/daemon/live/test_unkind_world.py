@@ -255,6 +255,7 @@ def test_absurd_bars_are_counted_acknowledged_and_skipped(desk, broker):
         desk.until(lambda: count(desk.db, "fills"))
 
     with desk.running():
+        desk.until(lambda: desk.feed()["state"] == "ok")
         end_hour(19, 1.06)
         desk.until(lambda: desk.prices() == {"EURUSD": 1.06})
         assert (desk.feed()["unreadable"], desk.feed()["repeated"]) == (0, 0), "the broker must send nothing again"
