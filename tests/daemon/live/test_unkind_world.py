@@ -206,6 +206,7 @@ def test_a_split_announced_over_mqtt_outlasts_a_restart(desk, broker):
     with desk.running():
         buy_100_at_700(desk, broker)
         send(broker, SPLIT)
+        desk.until(lambda: desk.feed()["last_event"] > "2024-03-05T23")
         end_day(desk, broker, "2024-03-06", 707)
     with desk.running():
         desk.until(lambda: desk.feed()["state"] == "ok")
