@@ -135,7 +135,8 @@ class RestatingDayEnd(DayEnd):
         restated, growth, previous = [], dict.fromkeys(self._books, 1.0), dict[str, EquitySnapshot]()
         first = min(self._outdated)
         for name, runner in self._runners.items():
-            if name in self._days[-1].books and not runner.benchmark.values():  # it had no price to buy at
+            last = self._days[-1]
+            if last.is_session and name in last.books and runner.benchmark.is_due(last.time):  # it had no bars then
                 self._advance_benchmark(runner, self.last_time)
                 self._start_benchmarks([name])
         for day in self._days:

@@ -46,11 +46,9 @@ class DayEnd:
             return
         for stock in self._silent_stocks(since) if self._stocks else ():
             broker.close_out(stock, time, stock.price, "suspension", f"no bar for {_SILENT_SESSIONS} sessions")
-        for book in self._account.open_books:
-            if self._securities.last_bar_end > since:
+        if self._securities.last_bar_end > since:  # or else only an earlier day's bars have come, late
+            for book in self._account.open_books:
                 self.take_snapshot(broker, book, time)
-            elif book.name in self._runners:  # only an earlier day's bars have come, late
-                self._advance_benchmark(self._runners[book.name], time)
         for runner in self._runners.values():
             if runner.history.training:
                 runner.history.trim(since)

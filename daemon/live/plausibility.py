@@ -46,7 +46,8 @@ class Plausibility:
             bar = new if isinstance(new, Bar) and _is_usual(new.close, prices) else None
             self._doubted[new.symbol] = _Doubted(time, prices[-1], bar)
             far = max(prices, key=lambda price: _move(security.price, (price,)))
-            self._set_aside(new.symbol, f"a price of {far:.10g} for {new.symbol} at {iso(time)}, far from its last")
+            last = security.price if security.price > 0 else prices[-1]
+            self._set_aside(new.symbol, f"a price of {far:.10g} for {new.symbol} at {iso(time)}, after {last:.10g}")
             return []
         if security.is_stock and self._account.open_books:
             self._alert_on_split(security, prices[0], time)

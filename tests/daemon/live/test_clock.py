@@ -56,13 +56,13 @@ def test_brief_steps_do_not_add_up_to_a_lasting_one(machine, clock):
         clock.review()
 
 
-def test_a_step_forward_is_followed_as_far_as_market_data_proves(machine, clock):
+def test_a_step_forward_is_followed_once_market_data_proves_it(machine, clock):
     machine.step(3 * HOUR)
-    clock.note_market_time(START + HOUR)
-    assert clock.now() == START + HOUR
+    clock.note_market_time(START + SECOND)  # from a sender whose clock is a little ahead
+    assert clock.now() == START
     assert clock.trouble()
 
-    clock.note_market_time(START + 3 * HOUR - SECOND)
+    clock.note_market_time(START + HOUR)
     assert (clock.now(), clock.trouble()) == (START + 3 * HOUR, "")
 
 

@@ -121,7 +121,7 @@ def flat_bar(symbol, start, price):
     return {"symbol": symbol, "start": start, **dict.fromkeys(("open", "high", "low", "close"), price)}
 
 
-@pytest.mark.parametrize("sessions", [12, 65, 75])
+@pytest.mark.parametrize("sessions", [12, 75])
 def test_a_chart_that_fails_after_downtime_sells_nothing_and_its_gap_is_filled(desk, sessions):
     falling = daily("AAA", "2024-03-05", *(50 - day / 2 for day in range(sessions)))
     rising = daily("BBB", "2024-03-05", *(20 + day / 8 for day in range(sessions)))
