@@ -1,0 +1,79 @@
+"""What a benchmark was worth on each day that has ended, kept so that late prices can restate its returns."""
+
+from math import prod
+
+import msgspec
+
+from tidewheel.daemon.engine.benchmark import Benchmark
+from tidewheel.daemon.portfolio.securities import Security
+
+
+class _Day(msgspec.Struct):
+    """The value of its shares of each symbol, as the day began and as it ended."""
+
+    start: dict[str, float]
+    end: dict[str, float] = {}
+    is_rebalanced: bool = False  # whether it bought equal amounts afresh at this day's closes
+
+    def growth(self) -> float:
+        """A symbol with no start was bought when the book opened, for 1."""
+        return sum(self.end.values()) / sum(self.start.get(symbol, 1.0) for symbol in self.end) if self.end else 1.0
+
+
+class BenchmarkDays:
+    """One benchmark's days, by the time at which each ended."""
+
+    def __init__(self, benchmark: Benchmark) -> None:
+        self._benchmark = benchmark
+        self._days: dict[int, _Day] = {}
+        self._today = _Day({})
+
+    def end_day(self, time: int) -> None:
+        """Note its value, before any rebalancing."""
+        self._today.end = self._benchmark.values()
+        self._days[time] = self._today
+
+    def begin_day(self, time: int) -> None:
+        """Note its value as the day after this time begins."""
+        self._today = _Day(self._benchmark.values())
+        self._days[time].is_rebalanced = self._benchmark.rebalanced_at == time
+
+    def keep(self, first: int, last: int) -> None:
+        """Forget the days that ended before `first`, and take back those that ended after `last`."""
+        if too_soon := [day for time, day in self._days.items() if time > last]:
+            self._today = _Day(too_soon[0].start)
+        self._days = {time: day for time, day in self._days.items() if first <= time <= last}
+
+    def growth(self, since: int, until: int) -> float:
+        return prod(day.growth() for time, day in self._days.items() if since < time <= until)
+
+    def rebase(self, last_session: int, last_day: int) -> None:
+        """Make its next return count from the last session, as that now stands."""
+        if self._today.start:
+            self._benchmark.rebase(sum(self._today.start.values()) / self.growth(last_session, last_day))
+
+    def reprice(self, time: int, security: Security, factor: float) -> None:
+        """Multiply what a symbol was worth at one day's end."""
+        day, later = self._days[time], [*(day for end, day in self._days.items() if end > time), self._today]
+        _scale(security.symbol, factor, day.end)
+        if not day.is_rebalanced:
+            _scale(security.symbol, factor, later[0].start)
+            return
+        # The same amount would have bought another number of shares, which it holds until it next rebalances.
+        for each in later:
+            _scale(security.symbol, 1 / factor, each.end, {} if each is later[0] else each.start)
+            if each.is_rebalanced:
+                return
+        self._benchmark.adjust(security, factor)
+
+    def rename(self, old: str, new: str) -> None:
+        for day in (*self._days.values(), self._today):
+            for values in (day.start, day.end):
+                if old in values:
+                    values[new] = values.pop(old)
+
+
+def _scale(symbol: str, factor: float, *values: dict[str, float]) -> None:
+    for each in values:
+        if symbol in each:
+            each[symbol] *= factor
