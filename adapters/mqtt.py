@@ -154,7 +154,7 @@ class _Price(msgspec.Struct):
         time = new_york_time(to_datetime(_time(f"{self.date}T00:00Z")).date())
         if self.action == "split" and value and 1 / _MOST_SHARES <= value <= _MOST_SHARES:
             return Split(time, symbol, value)
-        if self.action == "dividend" and value:
+        if self.action == "dividend" and value is not None:
             return Dividend(time, symbol, value)
         if self.action == "rename" and self.new_symbol and canonical(self.new_symbol) != symbol:
             return Rename(time, symbol, canonical(self.new_symbol))

@@ -33,13 +33,13 @@ class Benchmark:
                 self._others = [security for security in self._shares if security not in present]
             value = float((self._aligned_shares * today.closes).sum())
         for security in self._shares if today is None else self._others:
-            value += security.price * self._shares[security]
+            value += security.close * self._shares[security]
         last, self._value = self._value, value
         return value / last - 1 if last else 0.0
 
     def values(self) -> dict[str, float]:
         """What its shares of each symbol are worth."""
-        return {security.symbol: security.price * shares for security, shares in self._shares.items()}
+        return {security.symbol: security.close * shares for security, shares in self._shares.items()}
 
     def rebase(self, value: float) -> None:
         """Count the next return from this value."""
@@ -49,7 +49,7 @@ class Benchmark:
         return not self._shares or time // _REBALANCE_EVERY != self.rebalanced_at // _REBALANCE_EVERY
 
     def rebalance(self, securities: Iterable[Security], time: int) -> None:
-        self._shares = {security: 1 / security.price for security in securities}
+        self._shares = {security: 1 / security.close for security in securities}
         self._value, self.rebalanced_at, self._cross_section = float(len(self._shares)), time, None
 
     def adjust(self, security: Security, price_factor: float) -> None:
@@ -58,6 +58,7 @@ class Benchmark:
             self._cross_section = None
 
     def rename(self, old: Security, new: Security) -> None:
+        self.adjust(new, new.last_adjustment)  # what the symbol's last user was worth goes into its new one
         if old in self._shares:
             self._shares[new] = self._shares.get(new, 0.0) + self._shares.pop(old)
             self._cross_section = None

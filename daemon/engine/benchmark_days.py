@@ -70,7 +70,7 @@ class BenchmarkDays:
         for day in (*self._days.values(), self._today):
             for values in (day.start, day.end):
                 if old in values:
-                    values[new] = values.pop(old)
+                    values[new] = values.get(new, 0.0) + values.pop(old)
 
 
 def _scale(symbol: str, factor: float, *values: dict[str, float]) -> None:

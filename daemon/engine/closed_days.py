@@ -34,6 +34,12 @@ class ClosedDay(msgspec.Struct):
     rows: dict[str, EquitySnapshot] = {}  # as the ledger has them
     repriced: set[str] = set()  # the symbols whose closes the ledger does not have yet
 
+    def rename(self, old: str, new: str) -> None:
+        if old in self.prices:
+            self.prices[new] = self.prices.pop(old)
+        for book in self.books.values():
+            book.rename(old, new)
+
 
 class Restated(NamedTuple):
     """A book's equity at the start of a day, and at its end: as it stood in the ledger, and as it now stands."""
@@ -113,7 +119,7 @@ class RestatingDayEnd(DayEnd):
 
     def note_action(self, action: Action) -> None:
         if isinstance(action, Rename):
-            self._rename(action.symbol, action.new_symbol)
+            self._rename(action)
             return
         self._actions = sorted([*self._actions, action], key=in_order)
         for day in self._since(action.known_at):
@@ -169,20 +175,21 @@ class RestatingDayEnd(DayEnd):
         day.repriced.add(symbol)
         self._outdated.add(day.time)
 
-    def _rename(self, old: str, new: str) -> None:
+    def _rename(self, rename: Rename) -> None:
         """Give a company its new symbol on every day, since that is how its late bars will come."""
+        old, new = rename.symbol, rename.new_symbol
         self._actions = [replace(each, symbol=new) if each.symbol == old else each for each in self._actions]
-        books = [book for each in (self._books, *(day.books for day in self._days)) for book in each.values()]
-        for book in books:
-            book.rename(old, new)
+        for each in self._books.values():
+            each.rename(old, new)
         for benchmark in self._benchmarks.values():
             benchmark.rename(old, new)
         for day in self._days:
-            if (last := day.prices.pop(old, None)) and last >= day.prices.get(new, last):
-                day.prices[new] = last
-            elif last:  # the new symbol's bars have come first
-                traded, price = day.prices[new]
-                self._reprice(day, new, traded, price, price / last[1])
+            if new in day.prices and day.prices[new][0] <= rename.known_at:  # another company had the symbol
+                day.rename(new, f"{new}~")
+            fresher = day.prices.get(new)  # as when the new symbol's bars come before the rename does
+            day.rename(old, new)
+            if fresher and fresher != day.prices[new]:
+                self._reprice(day, new, *fresher, fresher[1] / day.prices[new][1])
 
     def _write(self, broker: Broker, day: ClosedDay, last_session: int) -> dict[str, EquitySnapshot]:
         """Post those of a day's rows and closes that have changed, and return all its rows."""

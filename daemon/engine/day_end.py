@@ -60,7 +60,7 @@ class DayEnd:
         if runner and snapshot:
             runner.sizer.observe(snapshot)
             for symbol in runner.history.symbols if len(runner.history.symbols) <= FEW_SYMBOLS else ():
-                if (price := self._securities[symbol].price) == price:
+                if (price := self._securities[symbol].close) == price:
                     broker.post(ClosingPrice(time, book.name, symbol, price))
 
     def _has_new_bar(self, feed: str | None, newest: int) -> bool:

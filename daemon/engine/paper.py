@@ -1,6 +1,7 @@
 """The daemon's engine. Unlike a replay's, its inputs can be early, late or out of order, and its clock can be wrong."""
 
 from collections import deque
+from math import isclose
 from typing import cast
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from tidewheel.daemon.core.events import (
     Event,
     Quote,
     Rename,
+    Split,
     Tick,
 )
 from tidewheel.daemon.core.records import Fill, LedgerEntry
@@ -27,6 +29,7 @@ from tidewheel.daemon.engine.plan import EnginePlan
 from tidewheel.daemon.engine.runner import Guard
 
 _DATES_DIFFER_BY = 2 * WEEK
+RATIOS_DIFFER_BY = 0.01  # as a third is rounded
 _GAPS_KEPT = 100  # for each symbol; a stock has one every night
 
 
@@ -133,7 +136,9 @@ class PaperEngine(Engine):
         old, new = action.symbol, action.new_symbol
         for book in self.account.open_books:
             if old in book:  # a late split or dividend will come under the new symbol
-                book[new].bought, book[old].bought = book[old].bought, {}
+                for day_end, units in book[old].bought.items():
+                    book[new].bought[day_end] = book[new].bought.get(day_end, 0) + units
+                book[old].bought = {}
         self.renames.pop(new, None)
         self.renames[old] = action
         self.last_actions[new] = self.last_actions.pop(old, 0)
@@ -167,6 +172,7 @@ class PaperEngine(Engine):
         now = event.known_at
         self.next_rollover = min(self.next_rollover, next_rollover(now))
         self._day_end.reopen(now)
+        self.account.forget_snapshots(now)
         for charge in self._charges:
             if charge.time >= now:
                 self.broker.post(replace(charge, cash=-charge.cash))
@@ -178,7 +184,6 @@ class PaperEngine(Engine):
                 self.broker.amend(order, now, "the clock was set back", after=after, expires=expires)
         for name, runner in self.runners.items():
             runner.set_back(now)
-            runner.book.last_snapshot = min(runner.book.last_snapshot, self._day_end.last_time)
             if name in self.refitters:
                 self.refitters[name].set_back(now)
 
@@ -187,5 +192,8 @@ def is_same_action(one: Action, other: Action) -> bool:
     """Whether two reports are of one action. Sources can differ on its date, or correct it; but dividends do recur."""
     if one.key == other.key:
         return True
-    is_near = abs(one.known_at - other.known_at) <= _DATES_DIFFER_BY
-    return is_near and not isinstance(one, Dividend) and replace(one, known_at=other.known_at) == other
+    if isinstance(one, Dividend) or abs(one.known_at - other.known_at) > _DATES_DIFFER_BY:
+        return False
+    if isinstance(one, Split) and isinstance(other, Split):
+        return one.symbol == other.symbol and isclose(one.ratio, other.ratio, rel_tol=RATIOS_DIFFER_BY)
+    return replace(one, known_at=other.known_at) == other

@@ -146,6 +146,7 @@ class Sequencer:
             self._last_quotes[event.symbol] = event.time, event.mid
             return False
         key = f"Opening {event.symbols} {event.start}" if isinstance(event, Opening) else event.key
+        key = repr(event) if isinstance(event, Action) else key  # with other terms it is a correction
         if key in self._keys:
             return True
         if key:

@@ -4,6 +4,9 @@ Feeds know nothing of each other, so only here can a price be set against the la
 """
 
 from collections.abc import Callable, Iterator
+from itertools import accumulate
+from math import isclose
+from operator import mul
 
 import numpy as np
 from msgspec.structs import replace
@@ -23,8 +26,8 @@ from tidewheel.daemon.core.events import (
     Split,
     in_order,
 )
-from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, WEEK, to_datetime
-from tidewheel.daemon.engine.paper import is_same_action
+from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, SECOND, WEEK, to_datetime
+from tidewheel.daemon.engine.paper import RATIOS_DIFFER_BY, is_same_action
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.plausibility import USUAL_MOVE, Plausibility
 from tidewheel.daemon.portfolio.books import LATEST_ACTION
@@ -82,6 +85,7 @@ class Admission:
         if isinstance(action, Rename) and self._is_renamed(action):
             return
         action = replace(action, symbol=self._engine.current_symbol(action.symbol, action.known_at))
+        action = self._as_correction(action) if isinstance(action, Split) else action
         if self._has_had(action) or self._is_long_past(action) or not self._plausibility.accepts_action(action):
             return
         if self._time_due(action) <= now:
@@ -108,9 +112,20 @@ class Admission:
         is_same = last and last.new_symbol == rename.new_symbol and not self._securities[rename.symbol].price > 0
         return bool(is_same) or self._engine.current_symbol(rename.symbol, rename.known_at) == rename.new_symbol
 
+    def _as_correction(self, split: Split) -> Split:
+        """For a new ratio on a day whose split has been taken: the further split, an instant later, that gives it."""
+        taken = [each.ratio for each in self._splits(split.symbol) if 0 <= each.known_at - split.known_at < SECOND]
+        stated = list(accumulate(taken, mul))
+        if not taken or any(isclose(split.ratio, ratio, rel_tol=RATIOS_DIFFER_BY) for ratio in stated):
+            return split  # a repeat of an earlier ratio undoes no correction
+        return Split(split.known_at + len(taken), split.symbol, split.ratio / stated[-1])
+
+    def _splits(self, symbol: str) -> list[Split]:
+        return [each for each in self._securities[symbol].recent_actions if isinstance(each, Split)]
+
     def _has_had(self, action: Action) -> bool:
         """Whether the journal has it, under this symbol or the one before. A service repeats both under the new."""
-        if any(is_same_action(action, each) for each in self._securities[action.symbol].recent_actions):
+        if any(is_same_action(action, last) for last in self._splits(action.symbol)[-1:]):
             return True
         former = [old for old, rename in self._engine.renames.items() if rename.new_symbol == action.symbol]
         return any(self._journalled.has_had(replace(action, symbol=each)) for each in (action.symbol, *former))
@@ -118,10 +133,10 @@ class Admission:
     def _is_long_past(self, action: Action) -> bool:
         """Whether it is too old to take. The ledger's prices already reflect it, so it matters only to a holder."""
         age = self._securities[action.symbol].last_bar_end - action.known_at
-        if age <= WEEK:
+        if age <= (LATEST_ACTION if isinstance(action, Split) else WEEK):
             return False
         positions = [book[action.symbol] for book in self._engine.account.open_books if action.symbol in book]
-        if age < LATEST_ACTION and isinstance(action, Split | Dividend):
+        if age < LATEST_ACTION and isinstance(action, Dividend):
             return not any(position.units_at(action.known_at) for position in positions)
         if any(position.units and position.opened_at < action.known_at for position in positions):
             what = f"the {action.label.lower()} of {action.symbol} on {to_datetime(action.known_at).date()}"

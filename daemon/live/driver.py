@@ -151,7 +151,8 @@ class LiveDriver:
         for event in self._timers[name].due(until, rank):
             journalled.step(event, taken_at or event.known_at)
             journalled.move_cursor(TIMERS, name, event.known_at)
-            self._commit_if_due()
+            if self._timers[name].next_time > event.known_at:  # a restart resumes after the cursor's whole instant
+                self._commit_if_due()
 
     def _start_warmup(self, names: tuple[str, ...]) -> None:
         if names:

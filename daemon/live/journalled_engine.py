@@ -73,6 +73,8 @@ class JournalledEngine:
         for name, runner in self.engine.runners.items():
             if stranded := [symbol for symbol in sorted(runner.book.active) if not runner.history.covers(symbol)]:
                 self.alert("config", f"{name} no longer trades {some(stranded)}, which it holds; `flatten` closes that")
+            if not runner.begun and (renamed := set(runner.history.subscription.symbols) - set(runner.history.named)):
+                self.alert("config", f"{name} names {some(renamed)}, but follows that company to its later symbol")
         self._start = StartRow(self._began, self.seq + 1, self.setup)
         # The engine's clock stays where it was, so that the days of a catch-up end in their turn.
         self.step(Start(self._start.time, self.setup.versions), self.engine.current.now)

@@ -37,7 +37,7 @@ class Plausibility:
         move, doubted = _move(security.price, prices), self._doubted.pop(new.symbol, None)
         if move <= USUAL_MOVE:
             return [new]
-        if not (doubted and security.closing_price()[0] < doubted.time < time and _is_usual(doubted.price, prices)):
+        if not (doubted and security.priced_at < doubted.time < time and _is_usual(doubted.price, prices)):
             doubted = None
         held = self._held(security)
         is_too_large = security.instrument.value(held, max(prices)) > 2 * LARGEST_POSITION

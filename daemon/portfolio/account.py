@@ -124,6 +124,15 @@ class Account(dict[str, Book]):
                 symbol = action.new_symbol if isinstance(action, Rename) else symbol
                 self.suspended_sales[name, symbol] = units / factor, price * factor
 
+    def forget_snapshots(self, time: int) -> None:
+        """Measure profit and losses as if there had been no snapshot from a time on."""
+        if too_soon := [book for book in self.open_books if book.last_snapshot >= time]:
+            self.high_water.forget(time)
+            for book in too_soon:
+                book.high_water.forget(time)
+                book.day_start, book.last_snapshot = book.high_water.day, max(book.high_water.recent, default=0)
+            self.high_water.day = sum(book.high_water.day for book in self.open_books)
+
     def _withdraw(self, order_id: int, position: Position) -> None:
         security = position.security
         order, security.triggers = security.orders.pop(order_id), None
@@ -182,8 +191,8 @@ class Account(dict[str, Book]):
             # Snapshots are taken together in order of name, so the account's sum is whole only after the last.
             if snapshot.strategy == self.open_books[-1].name:
                 whole.note(time, whole.day)
-        elif time in own.recent:
-            if time in whole.recent:
+        elif time > own.reset_at:
+            if time in whole.recent and time in own.recent:
                 whole.note(time, whole.recent[time] + equity - own.recent[time])
             own.note(time, equity)
 
@@ -198,9 +207,9 @@ class Account(dict[str, Book]):
         for book in [self[halt.strategy]] if halt.strategy else self.values():
             equity = book.valuation().equity
             self.high_water.day += equity - book.high_water.day
-            book.high_water.reset(equity)
+            book.high_water.reset(halt.time, equity)
         if not halt.strategy:
-            self.high_water.reset(self.high_water.day)
+            self.high_water.reset(halt.time, self.high_water.day)
 
 
 def _count_resting(order: Order, units: int, position: Position) -> None:

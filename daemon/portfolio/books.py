@@ -74,7 +74,7 @@ class HighWaterMark:
     def __init__(self) -> None:
         self.day = self.peak = 0
         self.recent: dict[int, int] = {}  # the last snapshots' equity by time, since late data can restate them
-        self._older_peak = 0
+        self.reset_at = self._older_peak = 0
 
     def note(self, time: int, equity: int) -> None:
         """Count a day's equity towards the peak, in place of any that the day had."""
@@ -83,9 +83,15 @@ class HighWaterMark:
             self._older_peak = max(self._older_peak, self.recent.pop(next(iter(self.recent))))
         self.peak = max(self.peak, equity) if is_new else max(self._older_peak, *self.recent.values())
 
-    def reset(self, equity: int) -> None:
+    def reset(self, time: int, equity: int) -> None:
         self.day = self.peak = self._older_peak = equity
-        self.recent = {}
+        self.reset_at, self.recent = time, {}
+
+    def forget(self, time: int) -> None:
+        """Go back to how it stood before the snapshots from a time on."""
+        self.recent = {each: equity for each, equity in self.recent.items() if each < time}
+        self.day = self.recent[max(self.recent)] if self.recent else self._older_peak
+        self.peak = max([self._older_peak, *self.recent.values()])
 
     def shift(self, cash: int) -> None:
         """Allow for a deposit or a transfer, which is no profit."""

@@ -11,7 +11,7 @@ from tidewheel.daemon.core.records import Order
 from tidewheel.daemon.core.times import DAY, HOUR
 
 _STALE_AFTER_BARS = 2
-_RECENT_ACTIONS = 4
+_RECENT_ACTIONS = 8
 _FAR_STOCK_MOVE, _FAR_FX_MOVE = 20.0, 2.0  # times the last price, either way
 _PRE_MARKET = 6 * HOUR
 
@@ -60,6 +60,7 @@ class Security:
         """Become a symbol that has never had a price."""
         self.price = nan
         self.session_close = 0.0  # while `price` is from outside the regular session: the last from inside it
+        self.session_closed_at = 0  # when that traded
         self.volume = nan  # the regular session's last. A zero counts only once the symbol has had some volume
         self.last_bar_end = self.bar_length = 0
         self.last_quote = 0  # the time of the latest quote that set its price
@@ -71,11 +72,18 @@ class Security:
         value = self.instrument.value(units, self.price)
         return value * self.rate() if self.foreign else value
 
+    @property
+    def priced_at(self) -> int:
+        return max(self.last_bar_end, self.last_quote)
+
+    @property
+    def close(self) -> float:
+        """Its last price of the regular session."""
+        return self.session_close or self.price
+
     def closing_price(self) -> tuple[int, float]:
         """The price that a position is valued at, after the time at which it traded."""
-        if self.session_close:
-            return self.last_bar_end, self.session_close
-        return max(self.last_bar_end, self.last_quote), self.price
+        return (self.session_closed_at, self.session_close) if self.session_close else (self.priced_at, self.price)
 
     def rate(self) -> float:
         """What one unit of its currency is worth in the account's. NaN until a rate is known: none is assumed."""
@@ -131,7 +139,7 @@ class Security:
             if volume > 0.0 or (volume == 0.0 and self.volume > 0.0):
                 self.volume = volume
         elif not self.session_close and self.price > 0.0:
-            self.session_close = self.price
+            self.session_closed_at, self.session_close = self.priced_at, self.price
 
     def next_bar_start(self, time: int) -> int:
         """The first moment from `time` on at which one of its bars is due to open."""
@@ -144,12 +152,12 @@ class Security:
 
     def already_reflects(self, action: Action) -> bool:
         """Whether its price is from after an action, as when a live source reports one late."""
-        return max(self.last_bar_end, self.last_quote) > action.known_at
+        return self.priced_at > action.known_at
 
     def knew_of(self, action: Action, order: Order) -> bool:
         """Whether an order was placed on prices from after an action that is reported late."""
         first_bar = self.instrument.calendar.next_bar_end(action.known_at, self.bar_length or DAY)
-        return self.already_reflects(action) and order.time >= min(first_bar, max(self.last_bar_end, self.last_quote))
+        return self.already_reflects(action) and order.time >= min(first_bar, self.priced_at)
 
     def actions_after(self, action: Action) -> list[Split | Dividend]:
         """The splits and dividends that have been taken, although they took effect after this one."""
@@ -233,19 +241,24 @@ class Securities(dict[str, Security]):
         """Bring a last price up to date with a corporate action, so that equity does not jump before the next bar."""
         security, self.last_daily = self[action.symbol], None
         security.last_adjustment = security.price_factor(action)
+        if security.session_closed_at <= action.known_at:
+            security.session_close *= security.last_adjustment
         if not security.already_reflects(action):
             security.price *= security.last_adjustment
-            security.session_close *= security.last_adjustment
             security.volume *= action.ratio if isinstance(action, Split) else 1
         if isinstance(action, Split | Dividend):
             security.recent_actions = sorted([*security.recent_actions, action], key=in_order)[-_RECENT_ACTIONS:]
         elif isinstance(action, Delisting):
             security.delisted_at = max(action.known_at, security.last_bar_end)
         elif isinstance(action, Rename):
-            if security.last_bar_end > (new := self[action.new_symbol]).last_bar_end:
+            new = self[action.new_symbol]
+            new.last_adjustment, new.delisted_at = 1.0, 0
+            if security.last_bar_end and new.last_bar_end <= max(action.known_at, security.last_bar_end - 1):
+                if new.price > 0:  # another company had the symbol
+                    new.last_adjustment = security.close / new.close
                 new.price, new.session_close, new.volume = security.price, security.session_close, security.volume
                 new.last_bar_end, new.bar_length = security.last_bar_end, security.bar_length
-                new.last_quote = security.last_quote
+                new.last_quote, new.session_closed_at = security.last_quote, security.session_closed_at
             new.recent_actions = security.recent_actions
             security.reset()
             self._cross_sections.clear()

@@ -122,7 +122,7 @@ def test_an_action_takes_effect_as_its_day_begins_in_new_york(changes, event):
         ({"value": 0.00009}, "from 0.0001 to 10000"),
         ({"value": -7}, "value"),
         ({"value": "nan"}, "value"),
-        ({"action": "dividend", "value": 0}, "a dividend needs a value"),
+        ({"action": "dividend", "value": None}, "a dividend needs a value"),
         ({"action": "rename"}, "needs a new_symbol"),
         ({"action": "rename", "new_symbol": "AAA"}, "needs a new_symbol"),
     ],

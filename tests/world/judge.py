@@ -163,7 +163,7 @@ class Judge:
             causes = set(words.split("; ")) - {f"{book} is halted" for book in self._halted.keys() - {"trader"}}
             if any(started <= each <= time for each in self._evidence.failed_hooks):
                 causes.discard("trader is failed")
-            if not is_good and causes and not self._may_be_unwell(time):
+            if not is_good and causes and not self._may_be_unwell(time, started):
                 yield f"health at {iso(time)} is bad for no cause: {words}"
         for step in self._scenario.of_kind("clock"):
             is_seen = any(start < step.start and step.end < end for start, end in self._evidence.lives)
@@ -208,7 +208,7 @@ class Judge:
         if any(started <= each < time - SECOND for each in self._evidence.failed_hooks):
             yield "trader"
 
-    def _may_be_unwell(self, time):
+    def _may_be_unwell(self, time, started):
         scenario = self._scenario
         spans = [each[1:3] for each in scenario.of_kind("feed down", "broker down", "clock", "late", "halt", "flatten")]
         for pause in scenario.of_kind("pause"):  # with no trade to prove that time has passed, it takes a day
@@ -222,4 +222,6 @@ class Judge:
                 later = [self._truth.published(asset, bar) for bar in asset.bars if bar.end >= end]
                 spans.append((start, min(later, default=scenario.end)))
             spans += [(each.time, each.time + 2 * DAY) for each in asset.actions if each.kind == "delisting"]
+            if any(each.kind in ("rename", "delisting") and each.time < started for each in asset.actions):
+                spans.append((started, started + MINUTE - _SETTLING))  # its old symbol is refused before it is dropped
         return any(start <= time <= end + _SETTLING for start, end in spans)

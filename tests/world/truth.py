@@ -65,8 +65,7 @@ class Truth:
         """Whether the bar with an asset's last price by then was published while the daemon ran."""
         traded = asset.last_trade(time)[0]
         bar = next(each for each in asset.bars if each.end >= traded)
-        was_missed = asset.symbol in self._scenario.pushed and bar.end < self._scenario.start
-        return not was_missed and self.published(asset, bar) < self._scenario.end
+        return self.published(asset, bar) < self._scenario.end
 
     def is_session(self, end):
         bars = ((asset, bar) for asset in self._scenario.assets for bar in asset.bars if end - DAY < bar.end <= end)
@@ -78,7 +77,8 @@ class Truth:
         is_forgotten = is_polled and any(each.kind == "delisting" for each in asset.actions)
         if is_forgotten and (asset.symbol, bar.end) not in self._evidence.served:
             return NEVER
-        return published(self._scenario, asset, bar)
+        time = published(self._scenario, asset, bar)
+        return time if is_polled or time > self._scenario.start else NEVER  # MQTT has no history
 
     def _trades_by(self, book, asset, time):
         own = (each for each in self.trades if each.book == book and each.asset is asset and each.origin != "broker")

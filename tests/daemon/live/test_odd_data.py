@@ -7,8 +7,9 @@ import pytest
 from tests.support.markets import daily, ex_date, query
 from tests.support.simulation import Simulated
 from tidewheel.daemon.config import load_config
-from tidewheel.daemon.core.events import Bars, Dividend, FeedCoverage, Quote, Rename, Split
+from tidewheel.daemon.core.events import Bars, Delisting, Dividend, EarlierBar, FeedCoverage, Quote, Rename, Split
 from tidewheel.daemon.core.times import HOUR, MINUTE
+from tidewheel.daemon.feeds.manager import Batch
 from tidewheel.daemon.live.symbols import LiveSymbols
 from tidewheel.daemon.live.verification import verify
 
@@ -206,3 +207,53 @@ def test_the_feeds_follow_a_rename_though_both_symbols_are_named_or_the_old_one_
     plan = LiveSymbols(load_config(daemon.config), daemon.engine).plan
     plan.check_served()
     assert plan.symbols == ("NEW",)
+
+
+def test_a_pre_market_price_that_comes_before_its_split_calls_no_margin(desk):
+    daemon, bars = desk("weight = -0.9"), daily("AAA", FIRST, 100, 100, 100, 25)
+    daemon.trade(bars[:3])
+    early = bars[3].start - 2 * HOUR
+    daemon.at(early).bring(Quote(early, "AAA", early, 25.0))
+    daemon.at(early + HOUR).bring(
+        Split(ex_date("2024-01-05"), "AAA", 4), Quote(early + HOUR, "AAA", early + HOUR, 25.0)
+    )
+    assert (daemon.status().equity, daemon.rows("SELECT * FROM halts")) == (100_000, [])
+
+
+def test_a_wrong_split_is_taken_back_by_a_ratio_of_one_and_then_taken_on_its_true_day(desk):
+    daemon, bars = desk("risk.max_drawdown = 0.2"), daily("AAA", FIRST, 100, 100, 100, 100, 100, 50, 50)
+    wrong = Split(ex_date("2024-01-04"), "AAA", 2)
+    daemon.bring(wrong)
+    daemon.trade(bars[:4])
+    daemon.bring(Split(wrong.known_at, "AAA", 1), wrong, Split(ex_date("2024-01-09"), "AAA", 2))
+    daemon.trade(bars[4:])
+    assert (set(daemon.equities()), daemon.rows("SELECT * FROM halts")) == ({100_000}, [])
+
+
+def test_a_split_that_two_sources_date_and_round_differently_counts_once(desk):
+    daemon = desk()
+    daemon.bring(Split(ex_date("2024-01-04"), "AAA", 1 / 3))
+    daemon.trade(daily("AAA", FIRST, 100, 100, 300, 300))
+    daemon.bring(Split(ex_date("2024-01-05"), "AAA", 0.333333))
+    assert daemon.status().equity == 100_000
+
+
+def test_a_rename_into_a_delisted_companys_symbol_changes_no_day(desk):
+    daemon = desk("weight = 0.4\nrisk.max_drawdown = 0.05", symbols=["AAA", "BBB"])
+    daemon.trade(daily("AAA", FIRST, 100, 100, 100), daily("BBB", FIRST, 127, 127, 127))
+    daemon.at("2024-01-05T12:00").bring(
+        Delisting(ex_date("2024-01-05"), "BBB"), Rename(ex_date("2024-01-05"), "AAA", "BBB")
+    )
+    assert daemon.status().equity == pytest.approx(100_000)
+    daemon.trade(daily("BBB", "2024-01-05", 100, 100, 100))
+    assert daemon.equities() == pytest.approx([100_000] * 6)
+    assert [gain for (gain,) in daemon.rows("SELECT benchmark_return FROM equity")] == pytest.approx([0] * 6)
+    assert not daemon.engine.securities["BBB"].delisted_at
+
+
+def test_a_day_that_only_fills_a_gap_counts_towards_the_peak(desk):
+    daemon, bars = desk("risk.max_drawdown = 0.15"), daily("AAA", FIRST, 100, 100, 120, 110, 99)
+    daemon.trade([*bars[:2], bars[3]])
+    daemon.driver.deliver(Batch([EarlierBar.of(bars[2])]), daemon.now)
+    daemon.trade(bars[4:])
+    assert daemon.rows("SELECT time FROM halts") == [("2024-01-08T21:01:00Z",)]
