@@ -13,7 +13,7 @@ from tidewheel.adapters.yahoo import YahooFeed
 from tidewheel.adapters.yahoo.client import MAX_REPLY
 from tidewheel.daemon.core.calendars import FX, NYSE
 from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
-from tidewheel.daemon.core.events import Bar, Dividend, Opening, Quote, Split
+from tidewheel.daemon.core.events import Bar, Dividend, EarlierBar, Opening, Quote, Split
 from tidewheel.daemon.core.feed import DataRequest, Member, Page
 from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, MINUTE, iso, new_york_time, to_time
 from tidewheel.daemon.feeds import cache
@@ -170,7 +170,7 @@ def test_a_row_filled_in_later_and_a_dividend_listed_late_come_once_after_a_rest
         with Running({"prices": feed(yahoo)}, {"a": needs("AAA")}, **restart) as run:
             run.until(lambda: run.ready)
         restart.update(run.restart)
-        return [each.close - 100 for each in run.bars], run.events(Dividend)
+        return [each.close - 100 for each in (*run.events(EarlierBar), *run.bars)], run.events(Dividend)
 
     dividend, restart = Dividend(midnight(13), "AAA", 1), {}
     yahoo.add([*NOVEMBER, dividend])
