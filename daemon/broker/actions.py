@@ -50,7 +50,9 @@ def _pay(broker: Broker, position: Position, action: Split | Dividend, units: in
     """Book what an action gives for these units, and return the units that it adds."""
     name, security = position.book.name, position.security
     if isinstance(action, Split):
-        broker.post(LedgerEntry(time, name, "split", 0, security.symbol, added := round(units * action.ratio) - units))
+        added = round(units * action.ratio) - units
+        basis = 0 if position.units + added else position.basis  # a late split can leave it flat, which realises that
+        broker.post(LedgerEntry(time, name, "split", -round(basis * security.rate()), security.symbol, added, -basis))
         return added
     paid = security.instrument.value(units, action.amount) * security.rate()
     broker.post(LedgerEntry(time, name, "dividend", round(paid), security.symbol))

@@ -69,6 +69,9 @@ class Broker(ABC):
             security.note_session(security.is_open(prices.time))
             security.price, security.last_quote = prices.mid, prices.time
 
+    def forget_review(self) -> None:  # noqa: B027 (most brokers keep none)
+        """Drop any valuations that it has kept, since the books have changed."""
+
     def report(self, time: int) -> None:
         """Have the listener tell strategies of their fills and changed orders now. The journal notes the place."""
         if self.account.reports:

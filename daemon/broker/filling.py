@@ -33,9 +33,9 @@ class FillingBroker(Broker):
         self.records.append(record)
         self.account.apply(record)
         if type(record) is LedgerEntry:
-            self._forget_review()
+            self.forget_review()
 
-    def _forget_review(self) -> None:
+    def forget_review(self) -> None:
         """Have the books valued afresh, since they have changed by more than their last review allowed for."""
         self._safe_security, self._safe_loss = None, 0.0
         self._reviewed.clear()
@@ -125,7 +125,7 @@ class FillingBroker(Broker):
         self.account.apply_fill(fill, position)
         self._safe_loss -= value * self._loss_rate
         if self._safe_loss <= 0.0 or not self._safe_low < price < self._safe_high:
-            self._forget_review()
+            self.forget_review()
         if units != order.fixed_units:
             self._leave_open(order, security, units, time)
         if security.orders or order.stop_loss or order.take_profit or order.trail:

@@ -59,7 +59,7 @@ class SimulatedBroker(MatchingBroker):
         self._book(order, position.security, time, -units, price, price, 0.0, False)
 
     def _settle_action(self, action: Action, now: int) -> None:
-        self._forget_review()
+        self.forget_review()
         security = self.securities[action.symbol]
         if isinstance(action, Delisting):
             self.close_out(
@@ -82,7 +82,7 @@ class SimulatedBroker(MatchingBroker):
     def _review_books(self, prices: Bar | Bars | Quote) -> None:
         if self.account.suspended_sales and not isinstance(prices, Quote):
             self._find_reopened(prices)
-        self._forget_review()
+        self.forget_review()
         cushion, gross = inf, 1.0  # the least equity to spare in any book, and the largest exposure
         for book in self.account.open_books:
             if book.funded:

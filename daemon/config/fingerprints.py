@@ -84,15 +84,20 @@ def files_of(kind: type) -> list[Path]:
 
 
 def _add_imported(file: Path, folder: Path, found: set[Path]) -> None:
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
-        for name in [node.module or ""] if isinstance(node, ast.ImportFrom) and not node.level else names:
-            if (top := folder / name.partition(".")[0]).name == "tidewheel":  # a clone, or a folder from `init`
-                continue
-            for neighbour in {top.with_suffix(".py"), *top.rglob("*.py")} - found:
-                if neighbour.is_file():
-                    found.add(neighbour)
-                    _add_imported(neighbour, folder, found)
+    for name in _imported_packages(file.read_bytes()) - {"tidewheel"}:  # that would be a clone, or a folder from `init`
+        top = folder / name
+        for neighbour in {top.with_suffix(".py"), *top.rglob("*.py")} - found:
+            if neighbour.is_file():
+                found.add(neighbour)
+                _add_imported(neighbour, folder, found)
+
+
+@cache
+def _imported_packages(source: bytes) -> frozenset[str]:
+    nodes = list(ast.walk(ast.parse(source)))
+    names = [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    return frozenset(name.partition(".")[0] for name in names)
 
 
 def is_beside(module: ModuleType, folder: Path) -> bool:

@@ -41,7 +41,9 @@ class BenchmarkDays:
     def keep(self, first: int, last: int) -> None:
         """Forget the days that ended before `first`, and take back those that ended after `last`."""
         if too_soon := [day for time, day in self._days.items() if time > last]:
-            self._today = _Day(too_soon[0].start)
+            growth = prod(day.growth() for day in too_soon)  # it may have rebalanced since, so scale today's shares
+            self._today = _Day({symbol: value / growth for symbol, value in self._today.start.items()})
+            self._benchmark.rebalanced_at = min(self._benchmark.rebalanced_at, last)
         self._days = {time: day for time, day in self._days.items() if first <= time <= last}
 
     def growth(self, since: int, until: int) -> float:

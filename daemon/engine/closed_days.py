@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tidewheel.daemon.broker.base import Broker
-from tidewheel.daemon.core.events import Action, Bar, Event, Rename, in_order
+from tidewheel.daemon.core.events import Action, Bar, Event, Rename, Split, in_order
 from tidewheel.daemon.core.records import ClosingPrice, EquitySnapshot, Fill, LedgerEntry, Record
 from tidewheel.daemon.core.times import DAY, FOREVER
 from tidewheel.daemon.engine.benchmark_days import BenchmarkDays
@@ -154,7 +154,8 @@ class RestatingDayEnd(DayEnd):
         """Forget the days from a time on, which a clock that was fast has ended too soon."""
         self._keep(0, time - 1)
         self._outdated = {each for each in self._outdated if each < time}
-        self._last = self.last_time if self._last >= time else self._last
+        if self._last >= time:
+            self._last, self._newest_bars[None] = self.last_time, self.last_time
         last_session = max((day.time for day in self._days if day.is_session), default=0)
         for benchmark in self._benchmarks.values():
             benchmark.rebase(last_session, self.last_time)
@@ -215,8 +216,10 @@ class RestatingDayEnd(DayEnd):
 
 def _effective_time(record: Fill | LedgerEntry, event: Event, now: int) -> int:
     """When a replay would have booked a record: with the price or the action that caused it, if one did."""
-    is_caused = record.time == now if isinstance(event, Action) else type(record) is Fill
-    return event.known_at if is_caused else record.time
+    if isinstance(record, Fill):
+        return event.known_at
+    is_later_dividend = record.kind == "dividend" and isinstance(event, Split)  # on the shares that a late split adds
+    return event.known_at if isinstance(event, Action) and record.time == now and not is_later_dividend else record.time
 
 
 def _is_alike(old: EquitySnapshot, new: EquitySnapshot) -> bool:

@@ -74,6 +74,7 @@ def journal_broker(engine: Engine) -> Iterator[JournalBroker]:
         yield broker
     finally:
         engine.broker = own
+        own.forget_review()
 
 
 def restore(engine: Engine, broker: JournalBroker, step: Step) -> None:

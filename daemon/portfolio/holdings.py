@@ -41,6 +41,8 @@ class Holdings(msgspec.Struct):
         book.balance, book.funded, book.costs, book.traded = self.balance, self.funded, self.costs, self.traded
         for symbol, (units, basis) in self.positions.items():
             position = book.active[symbol] = book[symbol]
+            if not units:  # as a late split can leave a day
+                book.balance -= round(basis * position.security.rate())
             position.units, position.basis = units, basis
         return book
 

@@ -1,6 +1,6 @@
 """The latest that is known of each symbol."""
 
-from math import nan
+from math import nan, prod
 from typing import NamedTuple
 
 from tidewheel.daemon.core.arrays import Floats
@@ -168,7 +168,8 @@ class Security:
         if isinstance(action, Split):
             return 1 / action.ratio
         if isinstance(action, Dividend):
-            before = self.price + action.amount if self.already_reflects(action) else self.price
+            splits_since = prod(each.ratio for each in self.actions_after(action) if isinstance(each, Split))
+            before = self.price * splits_since + (action.amount if self.already_reflects(action) else 0)
             return 1 - action.amount / before if action.amount < before else 1.0
         return 1.0
 

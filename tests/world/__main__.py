@@ -7,14 +7,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import Pool
 from pathlib import Path
 
 from tests.world.judge import Judge
-from tests.world.market import stock_sessions
 from tests.world.run import World
 from tests.world.scenario import draw_scenario
-from tidewheel.daemon.core.calendars import NYSE
 
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # a disk would spend the time on syncing
 
@@ -42,8 +40,8 @@ def replay(seed):
 
 def survey(seeds, workers):
     began, failed, checks = time.monotonic(), 0, Counter()
-    with ProcessPoolExecutor(workers) as pool:
-        for seed, faults in zip(seeds, pool.map(faults_of, seeds), strict=True):
+    with Pool(workers, maxtasksperchild=25) as pool:  # each killed daemon leaves a little behind
+        for seed, faults in zip(seeds, pool.imap(faults_of, seeds), strict=True):
             failed += bool(faults)
             for check, fault in dict(reversed(faults)).items():
                 checks[check] += 1
@@ -60,7 +58,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, help="replay this one")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    stock_sessions(), NYSE.is_open(0), gc.freeze()  # once, for every worker
+    faults_of(0)  # imports and calendars are then loaded once, for every worker
+    gc.collect()
+    gc.freeze()
     if options.seed is not None:
         sys.exit(replay(options.seed))
     sys.exit(survey(range(options.first, options.first + options.seeds), options.workers))

@@ -195,7 +195,7 @@ class Judge:
     def _faults_to_name(self, time, started):
         scenario = self._scenario
         for trouble in (each for each in scenario.troubles if each.start <= time < each.end):
-            since = max(trouble.start, started)
+            since = max(trouble.start, started, *(each.end for each in scenario.of_kind("pause") if each.start < time))
             if trouble.kind == "broker down" and time - since > 5 * MINUTE:
                 yield "feed posts"
             elif trouble.kind == "clock" and started < trouble.start:
