@@ -1,8 +1,9 @@
 """The days that have ended, kept so that data which comes late can restate their equity rows."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
+from itertools import pairwise
 from math import isclose
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ class ClosedDay(msgspec.Struct):
 
 
 class Restated(NamedTuple):
-    """A book's equity at the start of a day, and at its end: as it stood in the ledger, and as it now stands."""
+    """A book's equity at the start of a day, and at its end: by the profit that it had, and as it now stands."""
 
     start: int
     before: int
@@ -133,22 +134,20 @@ class RestatingDayEnd(DayEnd):
         """Write the rows that have changed, and return each such day's."""
         first, last = min(self._outdated), self._days[-1]
         self._outdated.clear()
-        restated, previous = [], ClosedDay(0, False, {}, {})
-        for day in (each for each in self._days if each.is_session):
+        sessions = [day for day in self._days if day.is_session]
+        before = _profits(sessions)
+        last_session = 0
+        for day in sessions:
             if day.time >= first:
-                before, day.rows = day.rows, self._write(broker, day, previous.time)
-                names = day.rows.keys() & previous.rows.keys()
-                restated.append(
-                    {name: _change(previous.rows[name], before.get(name), day.rows[name]) for name in names}
-                )
-            previous = day
+                day.rows = self._write(broker, day, last_session)
+            last_session = day.time
         for name, benchmark in self._benchmarks.items():
             runner = self._runners[name]
             if last.is_session and name in last.books and runner.benchmark.is_due(last.time):  # it had no bars then
                 self._advance_benchmark(runner, last.time)
                 benchmark.begin_day(last.time)
-            benchmark.rebase(previous.time, last.time)
-        return restated
+            benchmark.rebase(last_session, last.time)
+        return [_changes(before.get(time, {}), books) for time, books in _profits(sessions).items() if time >= first]
 
     def reopen(self, time: int) -> None:
         """Forget the days from a time on, which a clock that was fast has ended too soon."""
@@ -228,6 +227,19 @@ def _is_alike(old: EquitySnapshot, new: EquitySnapshot) -> bool:
     return all(abs(one - other) <= 1 for one, other in amounts) and isclose(old.benchmark, new.benchmark, abs_tol=1e-12)
 
 
-def _change(previous: EquitySnapshot, before: EquitySnapshot | None, after: EquitySnapshot) -> Restated:
-    start = previous.equity + after.funded - previous.funded
-    return Restated(start, before.equity if before else start, after.equity)
+def _profits(sessions: Iterable[ClosedDay]) -> dict[int, dict[str, tuple[int, int]]]:
+    """By day and book: the equity that it started with, and its profit."""
+    profits: dict[int, dict[str, tuple[int, int]]] = {}
+    for previous, day in pairwise(each for each in sessions if each.rows):
+        for name in day.rows.keys() & previous.rows.keys():
+            row, last = day.rows[name], previous.rows[name]
+            start = last.equity + row.funded - last.funded
+            profits.setdefault(day.time, {})[name] = start, row.equity - start
+    return profits
+
+
+def _changes(before: Mapping[str, tuple[int, int]], after: Mapping[str, tuple[int, int]]) -> dict[str, Restated]:
+    return {
+        name: Restated(start, start + before.get(name, (0, 0))[1], start + profit)
+        for name, (start, profit) in after.items()
+    }

@@ -43,7 +43,7 @@ class PaperEngine(Engine):
         self._is_live = is_live  # a playback must decide just as a replay does
         self.announced: dict[str, Action] = {}  # by key: the corporate actions that have yet to be taken
         self.renames: dict[str, Rename] = {}  # by old symbol
-        self.last_actions: dict[str, int] = {}  # by symbol: when its latest corporate action took effect
+        self.last_actions: dict[str, int] = {}  # by symbol: when its latest split or dividend took effect
         self.actions_taken = 0
         self._gaps: dict[str, deque[tuple[int, int]]] = {}  # by symbol: the spans between its bars
         self._charges: list[LedgerEntry] = []  # for the nights since the last bar, which may not really have come
@@ -130,8 +130,9 @@ class PaperEngine(Engine):
         self._day_end.note_action(action)
         self.actions_taken += 1
         self._drop_announcements(action)
-        if not isinstance(action, Rename):
+        if isinstance(action, Split | Dividend):
             self.last_actions[action.symbol] = max(action.known_at, self.last_actions.get(action.symbol, 0))
+        if not isinstance(action, Rename):
             return
         old, new = action.symbol, action.new_symbol
         for book in self.account.open_books:

@@ -100,7 +100,7 @@ class World:
 
     def _live(self):
         """Run one process, and then wait as long as the daemon is to be down."""
-        started, self._restart_at = self.clock.true, 0
+        self._started, self._restart_at = self.clock.true, 0
         self.heard, self.blocked, self._silence = defaultdict(int), 0, 0
         self._kill_in, self._nap, self._loop = 0, None, None
         self.is_running = self.is_recovering = True
@@ -115,7 +115,7 @@ class World:
         self.is_running = False
         if self.broker.is_cut_off:
             gc.collect()  # so that the dead tasks are finalised now, and not inside the next life
-        self.evidence.lives.append((started, self.clock.true))
+        self.evidence.lives.append((self._started, self.clock.true))
         self.clock.true = max(self.clock.true + SECOND, self._restart_at)
 
     def _config(self):
@@ -164,7 +164,7 @@ class World:
         now, self.blocked = self.clock.true, 0
         times = [self.scenario.end, *self._clock_steps, *(each[0] for each in self._commands)]
         times += [*list(self._probes)[:1], *(each.start for each in list(self._downs)[:1])]
-        if any(now - HOUR < each <= now for each in self._clock_steps):
+        if self._clock_steps and any(now - HOUR < each <= now for each in (self._started, *self._clock_steps)):
             times.append(now + MINUTE)
         loop, self._nap = asyncio.get_running_loop(), asyncio.Event()
         wait = min((time - now for time in times if time > now), default=SECOND)
