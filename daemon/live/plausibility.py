@@ -1,6 +1,7 @@
 """Whether a live price or corporate action can be true, given its symbol's last price."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -54,10 +55,11 @@ class Plausibility:
         return [doubted.bar, new] if doubted and doubted.bar else [new]
 
     def accepts_earlier(self, bar: Bar) -> bool:
-        """Whether an old bar is near today's price, as it stands or as the latest corporate action leaves it."""
+        """Whether an old bar is near today's price, allowing for the splits since."""
         security = self._securities[bar.symbol]
-        adjusted = ([price * factor for price in _prices(bar)] for factor in (1.0, security.last_adjustment))
-        return not all(any(map(security.is_far_from, prices)) for prices in adjusted)
+        since = (each for each in security.recent_actions if each.known_at >= bar.known_at)
+        shares = prod(each.ratio for each in since if isinstance(each, Split))
+        return not any(security.is_far_from(price / shares) for price in _prices(bar))
 
     def accepts_action(self, action: Action) -> bool:
         security = self._securities[action.symbol]
