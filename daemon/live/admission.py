@@ -72,6 +72,9 @@ class Admission:
     def _time_due(self, action: Action) -> int:
         security, time = self._securities[action.symbol], action.known_at
         calendar, last, length = security.instrument.calendar, security.last_bar_end, security.bar_length
+        renames = (each for each in self._engine.announced.values() if isinstance(each, Rename))
+        if any(each.new_symbol == action.symbol and in_order(each) < in_order(action) for each in renames):
+            return FOREVER  # the stock has yet to get this symbol
         if not length or last >= time or calendar.next_bar_end(last, length) > time:
             return time
         if not isinstance(action, Rename | Delisting):

@@ -13,7 +13,7 @@ from tests.world.judge import Judge
 from tests.world.run import World
 from tests.world.scenario import draw_scenario
 
-ONCE_FAILED = (386, 964, 1027, 1139, 1152, 1155, 1416, 1534, 1771)
+ONCE_FAILED = (386, 744, 964, 1027, 1139, 1152, 1155, 1416, 1534, 1771)
 EVENTFUL = 17  # a seed with a currency pair, a split, a restart and a true loss
 
 
@@ -22,7 +22,7 @@ def evidence(tmp_path_factory):
     return World(draw_scenario(EVENTFUL), tmp_path_factory.mktemp("world")).run()
 
 
-@pytest.mark.parametrize("seed", [*range(27), *ONCE_FAILED])
+@pytest.mark.parametrize("seed", [*range(26), *ONCE_FAILED])
 def test_the_daemon_keeps_its_promises(seed):
     assert faults_of(seed) == []
 
