@@ -40,14 +40,21 @@ class EventSource:
         return self._with_timers(dropwhile(lambda event: event.known_at <= done, events), self._end > done)
 
     def _with_timers(self, events: Iterator[Event], then_end: bool = True) -> Iterator[Event]:
+        return chain(self._while_timed(events), events, self._ending() if then_end else ())
+
+    def _while_timed(self, events: Iterator[Event]) -> Iterator[Event]:
+        """Events and timers, until no timer is left. Only a timer sets another, so the rest need no look."""
         timers = self._timers
         for event in events:
             if event.known_at >= timers.next_time:
                 yield from self._due(event.known_at, RANK[type(event)])
             yield event
-        if then_end:
-            yield from self._due(self._end, RANK[End])
-            yield End(self._end)
+            if timers.next_time == FOREVER:
+                return
+
+    def _ending(self) -> Iterator[Event]:
+        yield from self._due(self._end, RANK[End])
+        yield End(self._end)
 
     def _to_start(self) -> tuple[str, ...]:
         """The strategies in warm-up; or all, if cash is now shared otherwise, since a warm-up's end settles that."""

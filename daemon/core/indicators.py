@@ -33,7 +33,7 @@ class Prices(NamedTuple):
 
 
 class Latest(Protocol):
-    """One symbol's last two values of an indicator: numbers, or tuples of them."""
+    """One symbol's last two values of an indicator: numbers, or `Outputs`."""
 
     now: Any
     before: Any
@@ -124,8 +124,11 @@ class Indicator(Reading):
     def __getitem__(self, symbol: str) -> Any:
         if _updating:
             raise _read_while_updating()
-        value = (self.by_symbol.get(symbol) or self.keeper.latest(self, symbol)).now
-        return value if type(value) is not tuple else Outputs(value, self.outputs)
+        try:
+            return self.by_symbol[symbol].now
+        except KeyError:
+            pass
+        return self.keeper.latest(self, symbol).now
 
     def __getattr__(self, name: str) -> Reading:
         if name in self.outputs:
@@ -156,7 +159,7 @@ class Indicator(Reading):
     @property
     def blank(self) -> Any:
         """Its value while it has none."""
-        return (nan,) * len(self.outputs) if self.outputs else nan
+        return Outputs((nan,) * len(self.outputs), self.outputs) if self.outputs else nan
 
     @cached_property
     def sources(self) -> tuple["str | Reading", ...]:
@@ -255,9 +258,7 @@ class Part(Reading):
 
     def pick(self, latest: Latest) -> Any:
         value = latest.before if self.is_previous else latest.now
-        if self.output is not None:
-            return value[self.output]
-        return value if type(value) is not tuple else Outputs(value, self._whole.outputs)
+        return value if self.output is None else value[self.output]
 
 
 class Price(Indicator):

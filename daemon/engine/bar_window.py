@@ -40,16 +40,20 @@ class BarWindow:
 
     def add(self, bars: Bar | Bars) -> bool:
         """Keep a period's bars, and return whether they are the newest so far."""
-        if bars.known_at <= self.last_end:
-            self._insert(bars)
-            # A stock's bar that is cut at the open ends with a currency's whole one, and is a period of its own.
-            if bars.known_at < self.last_end or bars.start <= self._last_start:
-                return False
-        else:
-            self._pending.append(bars)
+        if bars.known_at > self.last_end:
+            self.append(bars)
+            return True
+        self._insert(bars)
+        # A stock's bar that is cut at the open ends with a currency's whole one, and is a period of its own.
+        if is_new := bars.known_at == self.last_end and bars.start > self._last_start:
+            self._last_start = bars.start
+        return is_new
+
+    def append(self, bars: Bar | Bars) -> None:
+        """Keep the bars of a period that ends after all so far."""
+        self._pending.append(bars)
         self.last_end = bars.known_at
         self._last_start = bars.start
-        return True
 
     def times(self) -> Ints:
         """The end of each period that is kept."""

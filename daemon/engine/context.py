@@ -150,7 +150,8 @@ class StrategyContext:
         return self._position(symbol).security.instrument
 
     def position(self, symbol: str) -> float:
-        return self._sizer.held(self._positions.get(symbol) or self._position(symbol))
+        position = self._positions.get(symbol) or self._position(symbol)
+        return self._sizer.held(position) if position.units else 0.0
 
     def positions(self) -> dict[str, float]:
         return {symbol: self._sizer.held(each) for symbol, each in sorted(self._book.active.items()) if each.units}
@@ -183,29 +184,26 @@ class StrategyContext:
                 orders.append(intent.order)
         return [order for order in orders if order.fixed_units]
 
-    def target(
+    def target(self, symbol: str, units: float | None = None, **terms: Any) -> None:
+        position = self._positions.get(symbol) or self._position(symbol)
+        if terms or units is None:
+            self._add_target(position, units, **terms)
+        # Dropping a target that is already met makes a strategy that states one on every bar a third faster.
+        elif units * self._sizer.unit != position.expected or self.intents or self.warming_up or self._sizer.review_due:
+            self.intents.append(UnitsTarget(position, "", "", None, float(units)))
+
+    def _add_target(
         self,
-        symbol: str,
-        units: float | None = None,
-        *,
+        position: Position,
+        units: float | None,
         weight: float | None = None,
         at: When = "",
         reason: str = "",
         **exits: float | None,
     ) -> None:
-        position, sizer = self._positions.get(symbol) or self._position(symbol), self._sizer
         if weight is None and units is not None:
-            # Dropping a target that is already met makes a strategy that states one on every bar a third faster.
-            if (
-                units * sizer.unit != position.expected
-                or at
-                or exits
-                or self.intents
-                or self.warming_up
-                or sizer.review_due
-            ):
-                at, attached = _checked(at) if at else "", _exits(exits) if exits else None
-                self.intents.append(UnitsTarget(position, str(reason), at, attached, float(units)))
+            if units * self._sizer.unit != position.expected or at or exits or self._met_targets_matter():
+                self.intents.append(UnitsTarget(position, str(reason), _checked(at), _exits(exits), float(units)))
         elif weight is not None and units is None:
             self._add_weights([(position, float(weight))], _checked(at), str(reason), _exits(exits))
         else:

@@ -46,7 +46,6 @@ class History:
         self.built: dict[int, Windows] = {}  # of the bars that are built from those, by length
         self.events: defaultdict[type[Event], deque[Event]] = defaultdict(deque)
         self.first_bar = FOREVER
-        self._latest_symbol = ""  # of the latest bar, if that came alone
         self._layouts: dict[int, _Layout] = {}  # by bar length
         self._members: tuple[object, object, Flags] = (None, None, np.empty(0, bool))
 
@@ -77,16 +76,12 @@ class History:
 
     def add_bar(self, bar: Bar) -> bool:
         """Keep a bar, if it is covered. Return whether to show it: a late one only joins the history."""
-        # A run of one symbol's bars skips the look-ups, which would make a replay of one symbol 25% slower.
-        if bar.symbol is self._latest_symbol and bar.length == (window := self.windows.latest).length:
-            return window.add(bar)
-        if not self.covers(bar.symbol):
-            return False
-        self._add_columns([bar.symbol])
+        if bar.symbol not in self.columns:
+            if not self.covers(bar.symbol):
+                return False
+            self._add_columns([bar.symbol])
         self.first_bar = min(self.first_bar, bar.start)
-        if is_new := self.windows.add(bar, self.instruments[bar.symbol].calendar):
-            self._latest_symbol = bar.symbol if len(self.windows.each) == 1 else ""
-        return is_new
+        return self.windows.add(bar, self.instruments[bar.symbol].calendar)
 
     def add_earlier(self, bar: Bar) -> None:
         """Keep a bar that fills a gap, or that has come after a longer one of its symbol."""
@@ -95,7 +90,7 @@ class History:
 
     def add_bars(self, bars: Bars, windows: Windows | None = None) -> bool:
         """Keep a cross-section that has just been aligned. Return whether to show it."""
-        self.first_bar, self._latest_symbol = min(self.first_bar, bars.start), ""
+        self.first_bar = min(self.first_bar, bars.start)
         calendars = self._layouts[bars.length].calendars
         return bool([calendar for calendar in calendars if (windows or self.windows).add(bars, calendar)])
 
@@ -133,7 +128,6 @@ class History:
 
     def rename(self, old: str, new: str) -> None:
         """Give a company's column and events its new symbol. Whoever used that symbol before gives it up."""
-        self._latest_symbol = ""
         self.named = tuple(dict.fromkeys(new if each == old else each for each in self.named))
         if old in self.columns:
             for windows in self._all_windows():

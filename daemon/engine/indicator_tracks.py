@@ -10,7 +10,7 @@ import numpy as np
 
 from tidewheel.daemon.core.arrays import Floats
 from tidewheel.daemon.core.events import Bar
-from tidewheel.daemon.core.indicators import Indicator, Part, Reading, Update, upstream_first
+from tidewheel.daemon.core.indicators import Indicator, Outputs, Part, Reading, Update, upstream_first
 from tidewheel.daemon.core.times import FOREVER
 
 _DOUBLE = 8  # bytes
@@ -58,7 +58,9 @@ class Track:
         if not self._steps:
             self._run()
         pack, row_of = self._pack, self._row_of
-        self._rows += pack(*row_of(bar))
+        row = row_of(bar)
+        self.last_end = row[0]
+        self._rows += pack(*row)
         for cell, update, inputs_of, takes_several in self._steps:
             cell.before = cell.now
             try:
@@ -101,6 +103,8 @@ class Track:
         return [results[id(indicator)][1] for indicator, _ in self.cells]
 
     def _step(self, indicator: Indicator, cell: Cell, update: Update | None) -> _Step:
+        if update and indicator.outputs:
+            update = _with_names(update, indicator.outputs)
         return cell, update or _not_open, self._reader(indicator.sources), len(indicator.sources) > 1
 
     def _after_refusal(self, cell: Cell, numbers: Sequence[float], error: Exception) -> None:
@@ -134,8 +138,12 @@ class Track:
         return vars(self) | {"_steps": [], "_pack": None}  # neither TA-Lib's functions nor this can be pickled
 
 
+def _with_names(update: Update, names: tuple[str, ...]) -> Update:
+    return lambda *numbers: Outputs(update(*numbers), names)
+
+
 def _set(cell: Cell, indicator: Indicator, values: Floats) -> None:
-    last = [tuple(row) if indicator.outputs else row[0] for row in values[-2:].tolist()]
+    last = [Outputs(row, indicator.outputs) if indicator.outputs else row[0] for row in values[-2:].tolist()]
     cell.before, cell.now = [indicator.blank, indicator.blank, *last][-2:]
 
 

@@ -20,14 +20,14 @@ class Tracks:
 
     def add(self, bars: Sequence[Bar]) -> None:
         """Take bars. Each length of a symbol has its own track, and the shortest that still has bars is read."""
+        by_symbol = self.by_symbol
         for bar in bars:
-            track = shown = self.by_symbol.get(bar.symbol)
+            track = by_symbol.get(bar.symbol)
             if track is None or bar.length != track.length:
-                track = self._track(bar.symbol, bar.length)
+                shown, track = track, self._track(bar.symbol, bar.length)
                 if shown is None or bar.length < shown.length or shown.last_end <= bar.start:
                     self._show(bar.symbol, track)
             if bar.known_at > track.last_end:
-                track.last_end = bar.known_at
                 track.add(bar)
             else:
                 track.put(bar)

@@ -13,6 +13,7 @@ from tidewheel.daemon.engine.benchmark import Benchmark
 from tidewheel.daemon.engine.context import CurrentInput, StrategyContext
 from tidewheel.daemon.engine.failures import Overrun
 from tidewheel.daemon.engine.history import History
+from tidewheel.daemon.engine.indicator_tracks import Track
 from tidewheel.daemon.engine.knowledge import Knowledge
 from tidewheel.daemon.engine.orders import OrderManager
 from tidewheel.daemon.engine.plan import EnginePlan, StrategyPlan
@@ -71,6 +72,9 @@ class StrategyRunner:
         self._orders, self._deferred = OrderManager(broker, risk, plan.whole_shares), self._no_deferred_intents()
         self._last_told = 0  # the time of the last call that was not for a bar
         self._last_news = 0  # likewise, and not about its own orders
+        # Where the last bar went, if it came alone.
+        self._symbol, self._window, self._resamplers = "", self.history.windows.latest, self.timeframes.resamplers
+        self._track: Track | None = None
         self.book.whole_shares = plan.whole_shares
         self.book.wants_reports = not self.implemented.isdisjoint(("on_fill", "on_order"))
         self.enable_hooks()
@@ -90,13 +94,17 @@ class StrategyRunner:
 
     def call(self, hook: str, *arguments: object) -> None:
         """Call a hook with each of these in turn, while it is on. A call that fails leaves no intent behind."""
+        if not (function := self.hooks.get(hook)):
+            return
+        ctx, intents = self.ctx, self.intents
         for argument in arguments:
-            if function := self.hooks.get(hook):
-                earlier = len(self.intents)
-                try:
-                    function(argument, self.ctx)
-                except _FAILURES as error:
-                    self._abandon_call(earlier, error)
+            earlier = len(intents)
+            try:
+                function(argument, ctx)
+            except _FAILURES as error:
+                self._abandon_call(earlier, error)
+                if hook not in self.hooks:
+                    return
 
     def _abandon_call(self, earlier_intents: int, error: BaseException) -> None:
         del self.intents[earlier_intents:]
@@ -119,10 +127,17 @@ class StrategyRunner:
         self._deferred = self._no_deferred_intents()
 
     def on_bar(self, bar: Bar) -> None:
-        is_new = self.history.add_bar(bar)
-        if self.timeframes.in_use and (is_new or bar.symbol in self.history.columns):
-            is_new = self.derive((bar,), bar.known_at) and is_new
-        if not is_new:
+        # A run of one symbol's bars goes straight to its window and its indicators, which is a fifth faster.
+        window = self._window
+        is_next = bar.symbol is self._symbol and bar.length == window.length and bar.known_at > window.last_end
+        if is_next and not self._resamplers:
+            window.append(bar)
+            if self._track:
+                try:
+                    self._track.add(bar)
+                except _FAILURES as error:
+                    self._on_indicator_failure(error)
+        elif not self._keep_bar(bar):
             return
         if "on_bar" in self.hooks:  # as `call` does, with a call fewer on every bar
             earlier = len(self.intents)
@@ -133,7 +148,19 @@ class StrategyRunner:
         if "on_bars" in self.hooks:
             self.call("on_bars", self.history.align(Bars.gather([bar])))
 
+    def _keep_bar(self, bar: Bar) -> bool:
+        """Add any bar to the history and the indicators. Return whether the strategy is called with it."""
+        history, timeframes = self.history, self.timeframes
+        is_new, self._symbol = history.add_bar(bar), ""
+        if timeframes.in_use and (is_new or bar.symbol in history.columns):
+            is_new = self.derive((bar,), bar.known_at) and is_new
+        if is_new and len(history.windows.each) == 1:
+            self._symbol, self._window = bar.symbol, history.windows.latest
+            self._track = timeframes.tracks.by_symbol.get(bar.symbol) if timeframes.tracks else None
+        return is_new
+
     def on_bars(self, cross_section: Bars) -> None:
+        self._symbol = ""
         if bars := self.history.align(cross_section):
             is_new = self.history.add_bars(bars)
             singly = list(bars) if self.timeframes.in_use or "on_bar" in self.hooks else []
@@ -175,6 +202,7 @@ class StrategyRunner:
 
     def on_earlier_bar(self, bar: Bar) -> None:
         """Keep a bar that fills a gap. The strategy is not called with it."""
+        self._symbol = ""
         self.history.add_earlier(bar)
         if self.timeframes.in_use and bar.symbol in self.history.columns:
             self.derive((bar,), 0)
@@ -201,6 +229,7 @@ class StrategyRunner:
         if not is_covered:
             return
         if isinstance(action, Rename):
+            self._symbol = ""
             self.history.rename(action.symbol, action.new_symbol)
             self.timeframes.rename(action.symbol, action.new_symbol)
             self._deferred.rename(position, self.book[action.new_symbol])
