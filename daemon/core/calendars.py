@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,6 +11,7 @@ from tidewheel.daemon.core.errors import InputError, unknown
 from tidewheel.daemon.core.times import DAY, HOUR, NEW_YORK, SECOND, in_new_york, new_york_time, to_time
 
 ROLLOVER_HOUR = 17  # in New York: where one FX day ends, financing is charged and equity is recorded
+_FIRST_SUNDAY = 3  # in days from the start of 1970
 _ONE_DAY = timedelta(days=1)
 _LONDON = ZoneInfo("Europe/London")
 _FX_HOLIDAYS = {(12, 25), (1, 1)}  # month and day
@@ -259,6 +260,13 @@ def market_precedence(calendar: Calendar) -> tuple[bool, bool, str]:
 
 def next_rollover(time: int) -> int:
     """The first 17:00 in New York at or after `time`, on any day of the week."""
-    evening = time // DAY * DAY + 21 * HOUR  # in UTC; in New York it is 16:00 or 17:00 of the same date
-    rollover = evening + (ROLLOVER_HOUR - in_new_york(evening).hour) * HOUR
-    return rollover if rollover >= time else next_rollover(evening + 3 * HOUR)
+    day = time // DAY
+    rollover = day * DAY + _rollover_in_utc((day - _FIRST_SUNDAY) // 7)
+    return rollover if rollover >= time else next_rollover((day + 1) * DAY)
+
+
+@cache
+def _rollover_in_utc(week: int) -> int:
+    """Its time of day in a week that starts on a Sunday, which is when New York changes its clocks."""
+    evening = (_FIRST_SUNDAY + 7 * week) * DAY + 21 * HOUR  # in New York it is 16:00 or 17:00 of the same date
+    return (21 + ROLLOVER_HOUR - in_new_york(evening).hour) * HOUR

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import isfinite
 from operator import attrgetter, itemgetter
-from struct import Struct
+from struct import pack
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,9 +14,12 @@ from tidewheel.daemon.core.indicators import Indicator, Outputs, Part, Reading, 
 from tidewheel.daemon.core.times import FOREVER
 
 _DOUBLE = 8  # bytes
+_PACKED_AT_A_TIME = 128  # numbers
 
-# A cell, the function that takes its next inputs, what reads those from a bar, and whether there are several.
-_Step = tuple["Cell", Update, Callable[[Any], Any], bool]
+Row = Sequence[float]  # a bar's end, and then its inputs
+# A cell, and the function that takes its next inputs. Then the place in a row of its one input, if it has only that and
+# it is there; or else 0. And what gives all its inputs for a row.
+_Step = tuple["Cell", Update, int, Callable[[Row], Sequence[float]]]
 
 
 class _NotOpen(Exception):
@@ -45,28 +48,31 @@ class Track:
 
     def __init__(self, indicators: Sequence[Indicator], length: int, fields: Sequence[str] = ()) -> None:
         """With `fields`, it takes tuples of a time and those numbers in place of bars."""
-        self.length, self.last_end = length, 0
+        self.length, self.last_end = length, 0.0
         self.cells = [(indicator, Cell(indicator.blank)) for indicator in indicators]
         taken = dict.fromkeys(source for each in indicators for source in each.sources if isinstance(source, str))
-        self._fields, self._takes_bars = ("known_at", *(fields or taken)), not fields
-        self._rows = bytearray()  # of doubles
-        self._row_of = self._getter(self._fields)
-        self._steps: list[_Step] = []  # made at the next bar, as is `_pack`
+        self._fields = ("known_at", *(fields or taken))
+        self._row_of: Callable[[Any], Row] = tuple if fields else attrgetter(*self._fields)
+        self._packed = bytearray()  # its rows, as doubles
+        self._unpacked: list[float] = []  # the numbers of its latest rows
+        self._steps: list[_Step] = []  # made at the next bar
 
     def add(self, bar: Any) -> None:
         """Take the newest bar."""
         if not self._steps:
             self._run()
-        pack, row_of = self._pack, self._row_of
+        row_of = self._row_of
         row = row_of(bar)
         self.last_end = row[0]
-        self._rows += pack(*row)
-        for cell, update, inputs_of, takes_several in self._steps:
+        self._unpacked += row
+        if len(self._unpacked) >= _PACKED_AT_A_TIME:
+            self._pack()
+        for cell, update, place, inputs_of in self._steps:
             cell.before = cell.now
             try:
-                cell.now = update(*inputs_of(bar)) if takes_several else update(inputs_of(bar))
+                cell.now = update(row[place]) if place else update(*inputs_of(row))
             except Exception as error:
-                self._after_refusal(cell, inputs_of(bar) if takes_several else [inputs_of(bar)], error)
+                self._after_refusal(cell, inputs_of(row), error)
 
     def put(self, bar: Bar) -> None:
         """Take a bar that is not the newest, in its place or in that of the one with its end."""
@@ -84,28 +90,34 @@ class Track:
 
     def table(self) -> Floats:
         """A copy of its rows: each bar's end, and then its inputs."""
-        return np.frombuffer(self._rows.copy()).reshape(-1, len(self._fields))
+        self._pack()
+        return np.frombuffer(self._packed.copy()).reshape(-1, len(self._fields))
 
     def columns(self, until: int = FOREVER) -> dict[str, Floats]:
         table = self.table()
         return dict(zip(self._fields, table[: table[:, 0].searchsorted(until, "right")].T, strict=True))
 
+    def _pack(self) -> None:
+        self._packed += pack(f"{len(self._unpacked)}d", *self._unpacked)
+        self._unpacked.clear()
+
     def _restate(self, table: Floats) -> None:
-        self._rows = bytearray(table.tobytes())
+        self._packed = bytearray(table.tobytes())
         for (indicator, cell), values in zip(self.cells, self._run(), strict=True):
             _set(cell, indicator, values)
 
     def _run(self) -> list[Floats]:
         """Start each indicator on the bars so far, lay out what the next go through, and return each one's values."""
         results = run_all([indicator for indicator, _ in self.cells], self.columns())
-        self._pack = Struct(f"{len(self._fields)}d").pack
         self._steps = [self._step(indicator, cell, results[id(indicator)][0]) for indicator, cell in self.cells]
         return [results[id(indicator)][1] for indicator, _ in self.cells]
 
     def _step(self, indicator: Indicator, cell: Cell, update: Update | None) -> _Step:
         if update and indicator.outputs:
             update = _with_names(update, indicator.outputs)
-        return cell, update or _not_open, self._reader(indicator.sources), len(indicator.sources) > 1
+        first, *others = sources = indicator.sources
+        place = self._fields.index(first) if isinstance(first, str) and not others else 0
+        return cell, update or _not_open, place, self._inputs_reader(sources)
 
     def _after_refusal(self, cell: Cell, numbers: Sequence[float], error: Exception) -> None:
         """Deal with a bar that an indicator did not take: it lacks a number, or the indicator has yet to start."""
@@ -114,28 +126,25 @@ class Track:
         if (are_numbers or not indicator.skips_nan) and not isinstance(error, _NotOpen):
             raise error
         cell.now = indicator.blank
-        if are_numbers and len(self._rows) > indicator.lookback * len(self._fields) * _DOUBLE:
+        if are_numbers and len(self._packed) // _DOUBLE + len(self._unpacked) > indicator.lookback * len(self._fields):
             update, values = run_all([indicator], self.columns())[id(indicator)]
             self._steps[place] = self._step(indicator, cell, update)
             _set(cell, indicator, values)
 
-    def _getter(self, fields: Sequence[str]) -> Callable[[Any], Any]:
-        return attrgetter(*fields) if self._takes_bars else itemgetter(*map(self._fields.index, fields))
+    def _inputs_reader(self, sources: Sequence[str | Reading]) -> Callable[[Row], Sequence[float]]:
+        if len(sources) > 1 and all(isinstance(each, str) for each in sources):
+            return itemgetter(*map(self._fields.index, sources))
+        readers = list(map(self._input_reader, sources))
+        return lambda row: [read(row) for read in readers]
 
-    def _reader(self, sources: Sequence[str | Reading]) -> Callable[[Any], Any]:
-        """The function that gives an indicator's inputs for a bar: one number, or several."""
-        if len(fields := [each for each in sources if isinstance(each, str)]) == len(sources):
-            return self._getter(fields)
-        if len(sources) > 1:
-            readers = [self._reader([each]) for each in sources]
-            return lambda bar: [read(bar) for read in readers]
-        source = sources[0]
-        assert isinstance(source, Reading)
+    def _input_reader(self, source: str | Reading) -> Callable[[Row], Any]:
+        if isinstance(source, str):
+            return itemgetter(self._fields.index(source))
         cell = next(own for each, own in self.cells if each is source.indicator)
         return (lambda _: source.pick(cell)) if isinstance(source, Part) else lambda _: cell.now
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_steps": [], "_pack": None}  # neither TA-Lib's functions nor this can be pickled
+        return vars(self) | {"_steps": []}  # TA-Lib's functions cannot be pickled
 
 
 def _with_names(update: Update, names: tuple[str, ...]) -> Update:

@@ -129,14 +129,15 @@ class StrategyRunner:
     def on_bar(self, bar: Bar) -> None:
         # A run of one symbol's bars goes straight to its window and its indicators, which is a fifth faster.
         window = self._window
-        is_next = bar.symbol is self._symbol and bar.length == window.length and bar.known_at > window.last_end
-        if is_next and not self._resamplers:
+        if bar.symbol is self._symbol and bar.length == window.length and bar.known_at > window.last_end:
             window.append(bar)
             if self._track:
                 try:
                     self._track.add(bar)
                 except _FAILURES as error:
                     self._on_indicator_failure(error)
+            if self._resamplers and not self._resample((bar,), bar.known_at):
+                return
         elif not self._keep_bar(bar):
             return
         if "on_bar" in self.hooks:  # as `call` does, with a call fewer on every bar
@@ -172,12 +173,17 @@ class StrategyRunner:
 
         If it is not, it is called here with any of its own timeframe that are now complete.
         """
+        try:
+            if self.timeframes.tracks:
+                self.timeframes.tracks.add(bars)
+        except _FAILURES as error:
+            self._on_indicator_failure(error)
+        return not self._resamplers or self._resample(bars, time)
+
+    def _resample(self, bars: Sequence[Bar], time: int) -> bool:
         timeframes = self.timeframes
         try:
-            if timeframes.tracks:
-                timeframes.tracks.add(bars)
-            if timeframes.resamplers:
-                timeframes.resample(bars, time)
+            timeframes.resample(bars, time)
         except _FAILURES as error:
             self._on_indicator_failure(error)
         while timeframes.completed:
