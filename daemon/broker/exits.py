@@ -1,5 +1,7 @@
 """Orders that depend on others: attached exits, one-cancels-other groups, and those that only reduce a position."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from tidewheel.daemon.broker.base import Broker
@@ -21,7 +23,7 @@ def follow_fill(broker: Broker, order: Order, position: Position, held: int, pri
             broker.resize(other, time, reason, units, cut=other.origin != "exit")
     if position.units * filled > 0 and (exits := order.exits):
         if order.origin == "order":
-            _protect_fill(broker, order, position, _within(filled, position.units), price, time)
+            _protect_fill(broker, order.id, exits, position, _within(filled, position.units), price, time)
         else:
             protect_position(broker, position, exits, price, time)
 
@@ -61,23 +63,24 @@ def _size_after(other: Order, order: Order, held: int, filled: int) -> tuple[int
     return _within(units, now_held), "the position changed"
 
 
-def _protect_fill(broker: Broker, entry: Order, position: Position, units: int, price: float, time: int) -> None:
+def _protect_fill(
+    broker: Broker, entry: int, exits: Exits, position: Position, units: int, price: float, time: int
+) -> None:
     """Cover the units that an order has opened with its exits, which an earlier fill of it may have placed."""
-    placed = [each for each in position.orders() if each.parent == entry.id and each.type != "market"]
+    placed = [each for each in position.security.orders.values() if each.parent == entry and each.type != "market"]
     for order in placed:
         broker.resize(order, time, "more of its entry filled", order.fixed_units - units)
-    if not placed and (exits := entry.exits):
-        for order in _exit_orders(position, exits, -units, price, time):
-            broker.submit(replace(order, id=broker.account.last_order_id + 1, parent=entry.id), position)
+    for order in () if placed else _exit_orders(broker, position, exits, -units, price, time, entry):
+        broker.submit(order, position)
 
 
 def protect_position(broker: Broker, position: Position, exits: Exits, price: float, time: int) -> None:
     """Place or move the exits that cover a whole position. A trailing stop starts from `price`."""
     own = [each for each in position.orders() if each.origin == "exit" and each.parent is None]
     placed = {(each.type, bool(each.trail)): each for each in own}
-    for order in _exit_orders(position, exits, -position.units, price, time):
+    for order in _exit_orders(broker, position, exits, -position.units, price, time):
         if (old := placed.get((order.type, bool(order.trail)))) is None:
-            broker.submit(replace(order, id=broker.account.last_order_id + 1), position)
+            broker.submit(order, position)
         elif order.trail and old.trail and old.stop:
             if order.trail != old.trail:
                 stop = old.stop + (order.trail - old.trail) * (1 if order.fixed_units > 0 else -1)
@@ -86,24 +89,24 @@ def protect_position(broker: Broker, position: Position, exits: Exits, price: fl
             broker.amend(old, time, "moved by a new target", after=time, limit=order.limit, stop=order.stop)
 
 
-def _exit_orders(position: Position, exits: Exits, units: int, price: float, time: int) -> list[Order]:
-    """The orders that make up these exits, as yet without ids."""
+def _exit_orders(
+    broker: Broker, position: Position, exits: Exits, units: int, price: float, time: int, entry: int | None = None
+) -> Iterator[Order]:
+    """The orders that make up these exits. Each has the id that is next when it is drawn."""
+    name, symbol = position.book.name, position.security.symbol
 
     def exit_order(reason: str, limit: float | None, stop: float | None, trail: float | None = None) -> Order:
-        name, symbol, kind = position.book.name, position.security.symbol, order_type(limit, stop)
-        return Order(
-            time, name, 0, symbol, units, time, "exit", reason, "", kind, limit, stop, "open", True, trail=trail
-        )
+        number, kind = broker.account.last_order_id + 1, order_type(limit, stop)
+        order = Order(time, name, number, symbol, units, time, "exit", reason, "", kind, limit, stop)
+        return replace(order, reduce_only=True, trail=trail, parent=entry)
 
-    orders = []
     if exits.stop_loss:
-        orders.append(exit_order("stop loss", None, exits.stop_loss))
+        yield exit_order("stop loss", None, exits.stop_loss)
     if exits.trail:
         stop = price + exits.trail if units > 0 else max(price - exits.trail, _TINY)
-        orders.append(exit_order("trailing stop", None, stop, exits.trail))
+        yield exit_order("trailing stop", None, stop, exits.trail)
     if exits.take_profit:
-        orders.append(exit_order("take profit", exits.take_profit, None))
-    return orders
+        yield exit_order("take profit", exits.take_profit, None)
 
 
 def _lot_of(order: Order, position: Position) -> int:

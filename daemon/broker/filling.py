@@ -1,9 +1,12 @@
 """Filling an order at one price: its limit and stop, the costs, the volume cap, and the booking."""
 
 from math import floor
+from typing import NamedTuple
 
 from tidewheel.daemon.broker.base import Broker, Listener
 from tidewheel.daemon.broker.exits import cancel_entries_behind, follow_fill
+from tidewheel.daemon.core.arrays import Floats
+from tidewheel.daemon.core.events import Bars
 from tidewheel.daemon.core.money import SCALE
 from tidewheel.daemon.core.records import Fill, LedgerEntry, Order, Record
 from tidewheel.daemon.portfolio.account import Account
@@ -13,6 +16,18 @@ from tidewheel.daemon.portfolio.securities import Security
 _MARGIN_SLACK = 1.01  # an order that was accepted at full margin is not lost to its costs
 
 
+class SafeCloses(NamedTuple):
+    """The prices between which a cross-section can close with no book needing a margin call."""
+
+    symbols: tuple[str, ...]
+    lows: Floats
+    highs: Floats
+
+    def hold(self, bars: Bars) -> bool:
+        closes = bars.close
+        return bars.symbols == self.symbols and bool(((self.lows < closes) & (closes < self.highs)).all())
+
+
 class FillingBroker(Broker):
     """The part of the simulated broker that takes orders, and fills them at a price that it is given."""
 
@@ -20,7 +35,9 @@ class FillingBroker(Broker):
         super().__init__(account, listener)
         # What trading may cost before margins must be checked again, and the most it can cost for each unit of value.
         self._safe_loss = self._loss_rate = 0.0
-        self._reviewed: dict[str, Valuation] = {}  # by book, at the last cross-section; the day's snapshot reuses it
+        self._safe_move = 0.0  # how far from the last price a fill may be for that to hold, as a share of it
+        self._safe_closes: SafeCloses | None = None
+        self._reviewed: dict[str, Valuation] = {}  # by book, at a day's closes; its snapshot reuses that
         self._at_bar_end = False  # whether the prices on offer are dated at a bar's end, and so tie with the next open
 
     def submit(self, order: Order, position: Position) -> None:
@@ -35,7 +52,7 @@ class FillingBroker(Broker):
 
     def forget_review(self) -> None:
         """Have the books valued afresh, since they have changed by more than their last review allowed for."""
-        self._safe_security, self._safe_loss = None, 0.0
+        self._safe_security, self._safe_closes, self._safe_loss = None, None, 0.0
         self._reviewed.clear()
 
     def _offer(
@@ -140,7 +157,7 @@ class FillingBroker(Broker):
         self.records.append(fill)
         self.account.apply_fill(fill, position)
         self._safe_loss -= value * self._loss_rate
-        if self._safe_loss <= 0.0 or not self._safe_low < price < self._safe_high:
+        if self._safe_loss <= 0.0 or not abs(price - security.price) < self._safe_move * price:
             self.forget_review()
         if units != order.fixed_units:
             self._leave_open(order, security, units, time)

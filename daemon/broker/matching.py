@@ -27,6 +27,8 @@ from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.books import Position
 from tidewheel.daemon.portfolio.securities import Security, Triggers
 
+_ROUNDING = 1e-9
+
 
 class MatchingBroker(FillingBroker):
     """The part of the simulated broker that walks each new price past the open orders."""
@@ -116,28 +118,30 @@ class MatchingBroker(FillingBroker):
             spread = self._spread(security, bar.close_spread, bar.known_at, bar.close, closing=True)
             for name in sorted({order.strategy for order in security.orders.values()}) if session.covers_range else ():
                 self._over_range(self.account[name][security.symbol], bar, session.start, spread)
-            for number in in_turn(security):
+            for number in in_turn(security) if security.orders else ():
                 if (order := security.orders.get(number)) and is_for_the_close(order, bar, session.covers_range):
                     self.account[order.strategy][order.symbol].note_range(bar.start, bar.low, bar.high)
                     self._offer(order, security, bar.known_at, bar.close, spread)
             self._at_bar_end = False
-        self._expire(security, bar.known_at)
+        if security.orders:
+            self._expire(security, bar.known_at)
         security.triggers = self._triggers(security) if security.orders else None
 
     def _over_range(self, position: Position, bar: Bar, start: int, spread: float) -> None:
         """Fill one book's orders as the price leaves the open. Which way it went first is unknown: take the worse."""
         security = position.security
-        tried = {
-            order.id for order in position.orders() if order.reduce_only and order.fixed_units * position.units >= 0
-        }
-        while True:
-            waiting = [for_range(order, position, bar, start) for order in position.orders() if order.id not in tried]
-            touches = [touch for order in waiting if order and (touch := self._touch(order, security, bar, spread))]
-            if not touches:
-                return
+        tried = {each.id for each in position.orders() if each.reduce_only and each.fixed_units * position.units >= 0}
+        while touches := [
+            touch
+            for order in position.orders()
+            if order.id not in tried
+            and (meeting := for_range(order, position, bar, start))
+            and (touch := self._touch(meeting, security, bar, spread))
+        ]:
             first = first_reached(touches, bar)
             order, held = security.orders[first.order.id], position.units
-            first = replace(first, order=order)
+            if order is not first.order:
+                first = replace(first, order=order)
             tried.add(order.id)
             if reaches(bar.open, first.mid, first.heading):
                 if order.after <= start:  # as when its turn there came before it had anything to reduce
@@ -147,7 +151,9 @@ class MatchingBroker(FillingBroker):
                 else:  # no later price is known before the close
                     self._offer(order, security, bar.known_at, bar.close, spread)
                     continue
-            guessed = any(each.heading != first.heading and are_rivals(order, each.order, held) for each in touches)
+            guessed = len(touches) > 1 and any(
+                each.heading != first.heading and are_rivals(order, each.order, held) for each in touches
+            )
             self._offer_touch(first, security, bar, guessed)
             if position.units * order.fixed_units > 0 and position.units != held:
                 unattached = {
@@ -212,15 +218,16 @@ class MatchingBroker(FillingBroker):
         for order in security.orders.values():
             if not (level := order.stop or order.limit) or order.at:
                 return None
-            if (order.fixed_units > 0) is bool(order.stop):
-                above = min(above, level)
-            else:
-                below = max(below, level)
-            until = min(until, order.expires or FOREVER)
-        costs = security.costs
-        # Twice the modelled spread, since that follows the bar's price and not the order's.
-        modelled = 2 * costs.widest_spread(security.instrument, above if above < inf else below)
-        return Triggers(below, above, until, modelled, costs.spread_multiple / 2)
+            if (order.fixed_units > 0) is (order.stop is not None):
+                above = level if level < above else above
+            elif level > below:
+                below = level
+            if order.expires:
+                until = min(until, order.expires)
+        costs, gap = security.costs, 0.0
+        if costs.spread_multiple:  # twice the modelled half, since that follows the bar's price and not the order's
+            gap = costs.spread_multiple * costs.widest_spread(security.instrument, above if above < inf else below)
+        return Triggers(below * (1 + _ROUNDING) + gap, above * (1 - _ROUNDING) - gap, until, costs.spread_multiple / 2)
 
     def _spread(self, security: Security, quoted: float, time: int, mid: float, closing: bool = False) -> float:
         """The spread as quoted, or else as modelled."""

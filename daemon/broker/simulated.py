@@ -4,12 +4,14 @@ from math import inf
 
 from tidewheel.daemon.broker.actions import restate_order, restate_position
 from tidewheel.daemon.broker.base import Listener
+from tidewheel.daemon.broker.filling import SafeCloses
 from tidewheel.daemon.broker.financing import Night
 from tidewheel.daemon.broker.matching import MatchingBroker
 from tidewheel.daemon.core.costs import CostTable
 from tidewheel.daemon.core.events import Action, Bar, Bars, Delisting, Quote, Rename
 from tidewheel.daemon.core.money import SCALE, natural
 from tidewheel.daemon.core.records import Alert, EquitySnapshot, Halt, LedgerEntry, Origin
+from tidewheel.daemon.core.times import DAY
 from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.books import NO_EQUITY, Book, Position, Valuation
 from tidewheel.daemon.portfolio.securities import Security
@@ -73,25 +75,40 @@ class SimulatedBroker(MatchingBroker):
     def _review_books(self, prices: Bar | Bars | Quote) -> None:
         if self.account.suspended_sales and not isinstance(prices, Quote):
             self._find_reopened(prices)
+        if isinstance(prices, Bars) and self._safe_closes and self._safe_closes.hold(prices):
+            return
         self.forget_review()
+        is_daily = isinstance(prices, Bars) and prices.length >= DAY
         cushion, gross = inf, 1.0  # the least equity to spare in any book, and the largest exposure
         for book in self.account.open_books:
             if book.funded:
                 valuation = book.valuation()
                 spare = valuation.balance + valuation.unrealised - self._maintenance_margin * valuation.margin
-                if isinstance(prices, Bars):
+                if is_daily:
                     self._reviewed[book.name] = valuation
                 if spare <= 0:
                     self._act_on_shortfall(book, valuation, prices.known_at)
                 if book.active or spare > 0:
                     cushion, gross = min(cushion, spare), max(gross, valuation.gross)
-        # Most bars of one symbol need no valuation: a move of this size can cost at most half of the cushion, and
-        # `_book` counts what trading may cost against the other half.
-        if isinstance(prices, Bar) and 0 < cushion < inf and not self.securities[prices.symbol].session_close:
-            move, security = min(cushion / gross / 10, _WIDEST_SAFE_MOVE), self.securities[prices.symbol]
-            self._safe_security, self._safe_loss = security, cushion / 2
-            self._safe_low, self._safe_high = prices.close * (1 - move), prices.close * (1 + move)
-            self._loss_rate = 3 * move + 2 * self._maintenance_margin * security.instrument.margin
+        if 0 < cushion < inf and not (is_daily or isinstance(prices, Quote)):
+            self._allow_for(prices, cushion, gross)
+
+    def _allow_for(self, bars: Bar | Bars, cushion: float, gross: float) -> None:
+        """Spare the next bars of these symbols a valuation, while their prices stay near.
+
+        Such a move can cost at most half of the cushion, and `_book` counts what trading may cost against the rest.
+        """
+        securities = [self.securities[bars.symbol]] if isinstance(bars, Bar) else self.securities.of(bars.symbols)
+        if any(each.session_close for each in securities):
+            return
+        move, margin = min(cushion / gross / 10, _WIDEST_SAFE_MOVE), max(each.instrument.margin for each in securities)
+        self._safe_loss, self._safe_move = cushion / 2, move
+        self._loss_rate = 4 * move + 2 * self._maintenance_margin * margin
+        if isinstance(bars, Bar):
+            self._safe_security = securities[0]
+            self._safe_low, self._safe_high = bars.close * (1 - move), bars.close * (1 + move)
+        else:
+            self._safe_closes = SafeCloses(bars.symbols, bars.close * (1 - move), bars.close * (1 + move))
 
     def _act_on_shortfall(self, book: Book, valuation: Valuation, time: int) -> None:
         """Call a book's margin, and finish the book if it has no equity left."""

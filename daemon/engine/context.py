@@ -28,6 +28,7 @@ from tidewheel.daemon.portfolio.books import Book, Position
 
 ON_TIME = MINUTE  # a bar or timer that is handled within this counts as handled at once, as it is in replay
 _LONGEST_LIFE = round(100 * YEAR)  # of an order with an expiry, so that the ledger can hold the date
+_NO_EXITS = Exits()
 
 
 class CurrentInput:
@@ -248,10 +249,10 @@ class StrategyContext:
         if oco is not None and self._position_of(oco) is not position:
             raise ValueError(f"oco must be an order in {position.security.symbol}, and this one is in {oco.symbol}")
         limit, stop = _number(limit), _number(stop)
+        stop_loss, take_profit, trail = _exit_prices(exits)
         order = Order(
             time=time,
             strategy=self._book.name,
-            id=0,
             symbol=position.security.symbol,
             fixed_units=fixed(units) if abs(units) < LARGEST else 0,
             after=time,
@@ -264,9 +265,11 @@ class StrategyContext:
             reduce_only=bool(reduce_only),
             oco=None if oco is None else oco.id,
             expires=None if expires is None else _expiry(expires, position, time),
-            **_exit_prices(exits),
+            stop_loss=stop_loss,
+            take_profit=take_profit,
+            trail=trail,
+            id=self._broker().take_order_id(self._book.name, time),  # last, so that a bad term uses none up
         )
-        order = replace(order, id=self._broker().take_order_id(self._book.name, time))
         self.intents.append(NewOrder(position, order, units))
         return order
 
@@ -352,16 +355,16 @@ def _number(value: float | None) -> float | None:
 
 
 def _exits(keywords: Mapping[str, float | None]) -> Exits | None:
-    prices = _exit_prices(keywords)
-    return Exits(**prices) if prices else None
+    exits = Exits(*_exit_prices(keywords)) if keywords else None
+    return None if exits == _NO_EXITS else exits
 
 
-def _exit_prices(keywords: Mapping[str, float | None]) -> dict[str, Any]:
-    """Those of the exits that are given, by name."""
+def _exit_prices(keywords: Mapping[str, float | None]) -> list[float | None]:
+    """Each of the exits in its order, or None for one that is not given."""
     for name in keywords:
         if name not in Exits._fields:
             raise TypeError(unknown("keyword", name, Exits._fields))
-    return {name: float(price) for name, price in keywords.items() if price is not None}
+    return [None if price is None else float(price) for price in map(keywords.get, Exits._fields)]
 
 
 def _expiry(expires: str | timedelta, position: Position, time: int) -> int:

@@ -56,7 +56,7 @@ class OrderManager:
         rest: list[Intent] = []
         for intent in intents:
             position = intent.position
-            if isinstance(intent, UnitsTarget | WeightTarget):
+            if type(intent) is UnitsTarget or type(intent) is WeightTarget:
                 size = self._size_of(intent) * SCALE
                 # Of a target for the open and one for the close, the larger counts.
                 targets[position] = max(size, targets[position], key=abs) if position in targets else size
@@ -103,6 +103,8 @@ class OrderManager:
 
     def _size_of(self, target: UnitsTarget | WeightTarget) -> float:
         """The units that a target comes to; NaN for a weight of something that has no price."""
+        if type(target) is UnitsTarget and not (self.is_sized or target.position.security.lot):
+            return target.units
         size, position = self._exact_size_of(target), target.position
         return self._in_lots(size, position) if position.security.lot or isinstance(target, WeightTarget) else size
 
@@ -127,13 +129,9 @@ class OrderManager:
 
     def _trade_to(self, target: UnitsTarget | WeightTarget) -> bool:
         """Order the gap between a target and what its position is already heading for."""
-        position, cut = target.position, self._risk.cut
-        if type(target) is UnitsTarget and not (self.is_sized or position.security.lot):
-            size = target.units
-        else:
-            size = self._size_of(target)
-            if position.security.lot and not (size or position.expected) and (exact := self._exact_size_of(target)):
-                return self._refuse(self._order_for(target, round(exact * SCALE)), position, _under_a_lot(position))
+        position, cut, size = target.position, self._risk.cut, self._size_of(target)
+        if not size and position.security.lot and not position.expected and (exact := self._exact_size_of(target)):
+            return self._refuse(self._order_for(target, round(exact * SCALE)), position, _under_a_lot(position))
         if not -LARGEST < size < LARGEST:
             unpriced = isinstance(target, WeightTarget) and why_untradable(position.security, self._time)
             return self._refuse(self._order_for(target, 0), position, unpriced or why_no_size(size))

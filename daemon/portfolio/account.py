@@ -79,7 +79,7 @@ class Account(dict[str, Book]):
             book.active[order.symbol] = position
             if order.type == "market":
                 position.expected += order.fixed_units
-            else:
+            elif not order.reduce_only:
                 _count_resting(order, order.fixed_units, position)
             if order.origin == "target":
                 position.last_refusal, position.last_weight = "", order.weight
@@ -146,12 +146,12 @@ class Account(dict[str, Book]):
         self.open_order_count -= 1
         if order.type == "market":
             position.expected -= order.fixed_units
-        else:
+        elif not order.reduce_only:
             _count_resting(order, -order.fixed_units, position)
         if order.reduce_only:
             security.trailing.discard(order_id)
             position.book.margin_orders.discard(order_id)
-        if not (position.units or position.orders()):
+        if not (position.units or (security.orders and position.orders())):
             position.book.active.pop(order.symbol, None)
 
     def _apply_entry(self, entry: LedgerEntry) -> None:
@@ -225,9 +225,7 @@ class Account(dict[str, Book]):
 
 
 def _count_resting(order: Order, units: int, position: Position) -> None:
-    """Add units to the total of the resting orders on this one's side, unless it can only reduce."""
-    if order.reduce_only:
-        return
+    """Add units to the total of the resting orders on this one's side."""
     if order.fixed_units > 0:
         position.buying += units
     else:

@@ -20,20 +20,19 @@ _PRE_MARKET = 6 * HOUR
 
 
 class Triggers(msgspec.Struct, gc=False):
-    """The nearest of a security's resting orders on each side of its price, so that most bars need no other look."""
+    """The mid prices between which none of a security's resting orders is reached, so most bars need no other look."""
 
     below: float
     above: float
     first_expiry: int
-    modelled_spread: float  # at its widest
     spread_share: float  # how much of a spread lies between mid and the side that an order trades on
 
     def miss(self, open_: float, low: float, high: float, quoted_spread: float, time: int) -> bool:
-        """Whether prices that are known by this time concern no order."""
-        spread = quoted_spread if quoted_spread > self.modelled_spread else self.modelled_spread
-        gap = spread * self.spread_share + 1e-9 * open_
-        below, above = self.below + gap, self.above - gap
-        return below < low and high < above and below < open_ and open_ < above and time < self.first_expiry
+        """Whether prices that are known by this time concern no order. A modelled spread is allowed for already."""
+        below, above = self.below, self.above
+        if quoted_spread:
+            below, above = below + quoted_spread * self.spread_share, above - quoted_spread * self.spread_share
+        return below < low and high < above and below < open_ < above and time < self.first_expiry
 
 
 class RegularPart(msgspec.Struct, gc=False):
@@ -229,6 +228,7 @@ class Securities(dict[str, Security]):
         "_cross_sections",
         "_held",
         "_held_in",
+        "_markets",
         "costs",
         "currency",
         "instruments",
@@ -247,6 +247,7 @@ class Securities(dict[str, Security]):
         self._cross_sections: dict[int, tuple[tuple[str, ...], list[Security]]] = {}
         self._held_in: list[Security] | None = None  # the last cross-section, until its holders change
         self._held: list[tuple[int, Holder]] = []  # those, each after its column
+        self._markets: tuple[list[Security], list[Security]] = [], []  # the last cross-section, and `_one_a_market`
 
     def __missing__(self, symbol: str) -> Security:
         instrument = self.instruments[symbol]
@@ -264,6 +265,7 @@ class Securities(dict[str, Security]):
             if (instrument := self.instruments[security.symbol]) != security.instrument:
                 security.set_terms(instrument, self.costs[instrument.asset_class], self.currency)
                 self._find_pairs(security)
+                self._markets = [], []
 
     def terms_to_keep(self) -> dict[str, Terms]:
         """The terms of each that has had a price, and that the ledger does not have yet."""
@@ -310,18 +312,24 @@ class Securities(dict[str, Security]):
         securities, end = self.of(bars.symbols, bars.length), bars.known_at
         self.last_bar_end = max(end, self.last_bar_end)
         self._widen_ranges(securities, bars)
-        is_intraday, is_regular = bars.length < DAY, True
-        if not is_intraday:
+        if bars.length >= DAY:
             self.last_daily = CrossSection(end, securities, bars.close)
+        are_regular = bars.length >= DAY or all(each.regular_part(bars) for each in self._one_a_market(securities))
         for security, close, volume in zip(securities, bars.close.data, bars.volume.data, strict=True):
-            if is_intraday:
-                is_regular = bool(security.regular_part(bars))
-            if is_regular and volume > 0.0 and not security.session_close:  # the usual case, without a call for each
+            if are_regular and volume > 0.0:  # the usual case, without a call for each
+                security.session_close = 0.0
                 security.volume = volume
             else:
-                security.note_session(is_regular, volume)
+                security.note_session(are_regular or bool(security.regular_part(bars)), volume)
             security.price = close
             security.last_bar_end = end
+
+    def _one_a_market(self, securities: list[Security]) -> list[Security]:
+        """One stock of each exchange, to stand for the rest in what depends only on its hours."""
+        if securities is not self._markets[0]:
+            stocks = {each.instrument.calendar: each for each in securities if each.is_stock}
+            self._markets = securities, [*stocks.values()]
+        return self._markets[1]
 
     def note_holding(self, security: Security, holder: Holder, is_held: bool) -> None:
         """Count a position among a security's holders, or no longer."""
