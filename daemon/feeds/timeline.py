@@ -1,6 +1,7 @@
 """Recordings become one stream of events, in the order in which they became known."""
 
 import heapq
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, pairwise, repeat
 from operator import attrgetter
@@ -24,6 +25,7 @@ from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.core.times import DAY, FOREVER
 
 _ROWS_AT_A_TIME = 4096  # events are built in chunks, which is as fast as all at once and needs no memory to speak of
+_MOST_KEPT = 100_000  # bars, which take about 35 MB as events
 
 
 class Timeline:
@@ -35,6 +37,12 @@ class Timeline:
         self._others = [each.events for each in recordings if each.events]
         if universe := [member for each in recordings for member in each.universe]:
             self._others.append(membership_events(universe))
+        self._kept: dict[int, list[Event]] = {}  # by bar length
+
+    def keep_bars(self) -> None:
+        """Build the bars' events once for all later plays, if they are few. That makes each a tenth faster."""
+        if not self._kept and sum(map(len, self.tables)) <= _MOST_KEPT:
+            self._kept = {table.length: list(_bar_events(table, FOREVER)) for table in self.tables}
 
     @property
     def span(self) -> tuple[int, int]:
@@ -51,12 +59,17 @@ class Timeline:
 
     def events(self, until: int = FOREVER, openings: bool = False) -> Iterator[Event]:
         """With `openings`, each session's open also comes at its own time, ahead of its bar."""
-        streams: list[Iterable[Event]] = [_bar_events(table, until) for table in self.tables]
+        streams: list[Iterable[Event]] = [self._bars(table, until) for table in self.tables]
         if openings:
             streams += [_openings(self._finest(table), until) for table in self.tables if table.length >= DAY]
         if self._others:
             streams.append(_until(self.other_events(), until))
         return _merge(streams)
+
+    def _bars(self, table: BarTable, until: int) -> Iterable[Event]:
+        if kept := self._kept.get(table.length):
+            return kept[: bisect_right(kept, until, key=attrgetter("known_at"))]
+        return _bar_events(table, until)
 
     def _finest(self, table: BarTable) -> BarTable:
         """A table without the rows for whose periods their symbols have shorter bars."""

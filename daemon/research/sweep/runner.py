@@ -61,6 +61,7 @@ class SweepTasks:
 
     def run_trial(self, task: tuple[int, Mapping[int, Fitted]]) -> Trial:
         (trial, fits), trades = task, TradeCollector(self.lab)
+        self.lab.data.timeline.keep_bars()
         try:
             engine = self.lab.engine(self._fresh(trial))
             records = self.lab.records(engine, lambda asked: in_answer_to(asked, fits[asked.past.until]))

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from math import inf, isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
-import pandas as pd
 from msgspec.structs import replace
 
 from tidewheel.daemon.core.arrays import Floats, Ints
@@ -31,6 +30,9 @@ from tidewheel.daemon.models.simulation import By
 from tidewheel.daemon.research.lab import StrategyLab
 from tidewheel.daemon.research.market_data import subscribed_news
 from tidewheel.daemon.research.sweep.objectives import Ranking
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PRICED_SHARE = 0.9  # of the rows, for a symbol's history to be resampled beside the others'
 
@@ -155,6 +157,8 @@ def _bar_ends(table: BarTable, symbols: Sequence[str]) -> Ints:
 
 
 def _full_histories(past: TrainingWindow) -> dict[str, "pd.Series[float]"]:
+    import pandas as pd  # only here, as it would double the time that a worker takes to start
+
     closes = past.history("close")
     return {
         symbol: pd.Series(column).ffill().bfill()
