@@ -26,7 +26,7 @@ def as_traded(rows: pd.DataFrame, instrument: Instrument, length: int) -> tuple[
     ratios = np.where(splits > 0, splits, 1.0)
     later_splits = np.cumprod(ratios[::-1])[::-1] / ratios
     prices = rows[["Open", "High", "Low", "Close"]].to_numpy(float) * later_splits[:, None]
-    paid = rows.filter(["Dividends", "Capital Gains"]).to_numpy(float).sum(axis=1) * later_splits
+    paid = _distributions(rows) * later_splits
     volumes = _units_traded(rows["Volume"].to_numpy(float) / later_splits, prices[:, 3], instrument)
     starts = index.as_unit("us").to_numpy("int64")
 
@@ -66,6 +66,13 @@ def overwritten_from(last_trade: pd.Timestamp | None, calendar: Calendar) -> int
         return FOREVER
     closes = calendar.hours(last_trade.date())[1]
     return closes if to_time(last_trade.to_pydatetime()) >= calendar.next_open(closes) else FOREVER
+
+
+def _distributions(rows: pd.DataFrame) -> Floats:
+    """The cash for each share. A fund's dividend already includes its capital gain, unless it is too small to."""
+    dividends, gains = rows.reindex(columns=["Dividends", "Capital Gains"], fill_value=0).to_numpy(float).T
+    paid: Floats = np.where(dividends < gains, dividends + gains, dividends)
+    return paid
 
 
 def _units_traded(volumes: Floats, closes: Floats, instrument: Instrument) -> Floats:

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from tests.support.feeds import QUICK, Clock, Running, bar, needs
 from tests.support.http import DROP, OUTAGE_PAGE, Response, pages, with_web
 from tests.support.outside import shared
-from tests.support.yahoo import CRUMB, TOO_MANY, UNAUTHORIZED, Yahoo
+from tests.support.yahoo import CRUMB, TOO_MANY, UNAUTHORIZED, Listing, Yahoo
 from tidewheel.adapters.yahoo import YahooFeed
 from tidewheel.adapters.yahoo.client import MAX_REPLY
 from tidewheel.daemon.core.calendars import FX, NYSE
@@ -73,6 +73,13 @@ def test_prices_and_dividends_are_as_they_traded_before_a_split(yahoo):
     assert page.events[:3] == ACTIONS
     assert iso(page.cursor) == "2024-11-29T18:00:00Z"
     assert [request.path for request in yahoo.charts] == ["/v8/finance/chart/BRK-B"]
+
+
+@pytest.mark.parametrize(("gain", "paid"), [(0.375, 0.5), (0.5, 0.5), (2, 2.5)])
+def test_a_funds_capital_gain_is_paid_once(yahoo, gain, paid):
+    yahoo.listings["BRK.B"], yahoo.capital_gain = Listing("ETF"), gain
+
+    assert fetch(yahoo).events[2] == Dividend(midnight(27), "BRK.B", paid)
 
 
 def test_a_span_that_ends_before_a_split_still_has_it_undone(yahoo):

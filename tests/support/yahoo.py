@@ -66,6 +66,7 @@ class Yahoo(Server):
         self.null_until = {}  # when a row is filled in, by symbol and start
         self.dividend_delay = 2 * DAY
         self.dividend_fields = {}  # any more that each dividend has
+        self.capital_gain = 0  # listed beside each dividend
         self.crumb_refusals = [TOO_MANY]
         self.add(events)
 
@@ -176,6 +177,8 @@ class Yahoo(Server):
             elif action.known_at + self.dividend_delay <= now:
                 amount = action.amount / _scale(action, splits)
                 events["dividends"][stamp // SECOND] = entry | {"amount": amount} | self.dividend_fields
+                if self.capital_gain:
+                    events["capitalGains"][stamp // SECOND] = entry | {"amount": self.capital_gain}
         return events
 
 
