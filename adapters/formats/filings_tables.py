@@ -83,6 +83,8 @@ def read_trades(data: bytes, name: str, settings: FileSettings, notes: list[str]
     for row in np.flatnonzero(table.good).tolist():
         identity = symbols[row], int(known_at[row]), owner_ciks[row] or names[row].casefold()
         accession = form4.accession_in(accessions[row]) or accessions[row] or form4.stand_in(*identity)
+        if symbols[row] and accession in groups and symbols[row] != symbols[groups[accession][0]]:
+            accession = form4.stand_in(accession, symbols[row])  # another class, and a filing has one symbol
         groups.setdefault(accession, []).append(row)
     notes += table.notes()
 

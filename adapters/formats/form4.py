@@ -18,6 +18,7 @@ from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.events import Filing, Owner, Transaction
 from tidewheel.daemon.core.instruments import canonical
 from tidewheel.daemon.core.times import MINUTE, SECOND, after_day, new_york_time, to_time
+from tidewheel.daemon.insiders.purchases import class_named
 from tidewheel.daemon.support.processes import ProcessPool, cores
 
 MAX_SUBMISSION = 32 * 2**20  # with its exhibits
@@ -37,8 +38,6 @@ _TICKER = re.compile(r"[\s(\['\"$*]*([A-Z][A-Z0-9]{0,6}(?:[-./ ][A-Z])?)(?![\w$:
 _NO_TICKER = ("NONE", "N/A", "N.A", "NA", "NO", "NOT")
 _EXCHANGE = re.compile(r"^\W*(?:NYSE|NASDAQ|AMEX|OTC)[A-Z ]{0,12}[:/-]")
 _BETWEEN_SYMBOLS = re.compile(r"[,;&|]\s*|\s+and\s+|(?<=\w)\s*[\s/]\s*(?=[A-Z]{2})", re.IGNORECASE)
-_CLASS = re.compile(r"\b(?:class|series|cl\.?)[\s-]*([A-Z])\b", re.IGNORECASE)
-
 _PARSER = etree.XMLParser(
     resolve_entities=False, no_network=True, load_dtd=False, remove_comments=True, remove_pis=True, collect_ids=False
 )
@@ -122,10 +121,10 @@ def share_class(symbols: Sequence[str], rows: Sequence[Transaction]) -> str:
     if len(symbols) == 1 or not rows:
         return symbols[0]
     main = max(rows, key=lambda row: (not row.derivative, row.code == "P", row.shares or 0))
-    if not (named := _CLASS.search(main.security)):
+    if not (named := class_named(main.security)):
         return symbols[0]
     letters = {symbol: _class_letter(symbol, symbols) for symbol in symbols}
-    return min(symbols, key=lambda symbol: (letters[symbol] != named[1].upper(), letters[symbol] in ("A", "B", "C")))
+    return min(symbols, key=lambda symbol: (letters[symbol] != named, letters[symbol] in ("A", "B", "C")))
 
 
 def _class_letter(symbol: str, symbols: Sequence[str]) -> str:

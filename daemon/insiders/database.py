@@ -10,7 +10,7 @@ from typing import Any, Self
 from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.events import Filing, Owner, Transaction
 from tidewheel.daemon.core.times import DAY, FOREVER, iso, to_time
-from tidewheel.daemon.insiders.purchases import REPEAT_WINDOW, Cleaner, Rule, broken_rule, precedence, roles
+from tidewheel.daemon.insiders.purchases import REPEAT_WINDOW, Cleaner, Rule, broken_rules, precedence, roles
 
 _APPLICATION_ID = 0x54574634
 _BATCH = 2000
@@ -137,12 +137,12 @@ class FilingsDatabase:
                 " values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (key, position, who.cik, who.name, who.director, who.officer, who.ten_percent, who.other, who.title),
             )
-        for position, row in enumerate(filing.transactions):
+        for position, (row, rule) in enumerate(zip(filing.transactions, broken_rules(filing), strict=True)):
             trade = row.derivative, row.security, _day(row.traded_at), row.code, row.acquired, row.shares, row.price
             self._db.execute(
                 "insert into transactions (accession, position, derivative, security, traded_on, code, acquired,"
                 " shares, price, shares_after, direct, set_aside) values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (key, position, *trade, row.shares_after, row.direct, broken_rule(filing, row)),
+                (key, position, *trade, row.shares_after, row.direct, rule),
             )
 
     def _mark_repeats(self, times: list[int]) -> None:

@@ -23,6 +23,7 @@ _SECURITY = re.compile(
     r"|rights?\b|units?,? (?:each )?consist)",
     re.IGNORECASE,
 )
+_CLASS = re.compile(r"\b(?:class|series|cl\.?)[\s-]*([A-Z])\b", re.IGNORECASE)
 _CEO = re.compile(r"\b(?:co-?)?ceo\b|chief exec", re.IGNORECASE)
 _CFO = re.compile(r"\bcfo\b|chief financ", re.IGNORECASE)
 
@@ -39,6 +40,7 @@ class Rule(StrEnum):
     PRICE = "no price, or an impossible one"
     SIZE = "no size, or an impossible one"
     DATE = "traded on no date, after the filing or years before"
+    CLASSES = "on a form that buys several classes"
     REPEAT = "already reported in another filing"
 
 
@@ -61,8 +63,20 @@ def precedence(known_at: int, filed_on: int, rows: int) -> tuple[bool, int, int]
     return guessed, known_at, -rows
 
 
-def broken_rule(filing: Filing, row: Transaction) -> Rule | None:
-    """The first rule that a row breaks, of those that need no other filing."""
+def class_named(title: str) -> str:
+    """The letter in a security's title such as "Class B Common Stock"; empty if it has none."""
+    return named[1].upper() if (named := _CLASS.search(title)) else ""
+
+
+def broken_rules(filing: Filing) -> list[Rule | None]:
+    """The first rule that each row breaks, of those that need no other filing."""
+    rules = [_broken_rule(filing, row) for row in filing.transactions]
+    bought = {class_named(row.security) for row, rule in zip(filing.transactions, rules, strict=True) if not rule}
+    # A filing has one symbol, and need not say which of the classes that is.
+    return [rule or Rule.CLASSES for rule in rules] if len(bought) > 1 else rules
+
+
+def _broken_rule(filing: Filing, row: Transaction) -> Rule | None:
     if row.code != "P":
         return Rule.CODE
     if row.derivative:
@@ -98,7 +112,8 @@ class Cleaner:
         """For each row, the rule that it breaks, or None for a purchase."""
         while self._reports and next(iter(self._reports.values()))[-1][0].known_at < filing.known_at - REPEAT_WINDOW:
             self._reports.popitem(last=False)
-        return [broken_rule(filing, row) or self._repeat(filing, row) for row in filing.transactions]
+        rows = zip(filing.transactions, broken_rules(filing), strict=True)
+        return [rule or self._repeat(filing, row) for row, rule in rows]
 
     def _repeat(self, filing: Filing, row: Transaction) -> Rule | None:
         lot = (filing.symbol or filing.issuer_cik, row.traded_at, row.shares, round(row.price or 0, 2))

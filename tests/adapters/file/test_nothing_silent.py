@@ -233,6 +233,17 @@ def test_a_purchase_goes_to_the_class_that_was_bought(read, typed, security, sym
     assert [filing.symbol for filing in read(text, kind="filings").events] == [symbol]
 
 
+def test_a_tables_rows_keep_their_own_symbols_though_they_share_an_accession(read):
+    lots = [("ACMEA", 10), ("ACMEB", 20), ("ACMEA", 30)]
+    text = "accession,symbol,filed,traded,code,shares,price\n" + "".join(
+        f"0000000001-24-000001,{symbol},2024-03-14,2024-03-13,P,{shares},5\n" for symbol, shares in lots
+    )
+
+    found = {each.symbol: [row.shares for row in each.transactions] for each in read(text, kind="filings").events}
+
+    assert found == {"ACMEA": [10, 30], "ACMEB": [20]}
+
+
 def test_a_company_that_reports_under_ifrs_is_refused_for_that(read):
     with pytest.raises(InputError, match="reports under IFRS"):
         read('{"cik": 1, "facts": {"ifrs-full": {"Revenue": {"units": {}}}}}', "ACME.json", kind="fundamentals")

@@ -37,6 +37,21 @@ def test_each_rule_sets_aside_its_own_kind_of_row(change, rule):
     assert verdicts(filing(row(**change))) == [rule]
 
 
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        (row(security="Class B Common Stock"), [Rule.CLASSES] * 2),
+        (row(security="Common Stock"), [Rule.CLASSES] * 2),
+        (row(security="class a common stock, $0.01 par value"), [None, None]),
+        (row("S", security="Class B Common Stock"), [None, Rule.CODE]),
+        (row(security="Series B Preferred Stock"), [None, Rule.SECURITY]),
+    ],
+    ids=["two letters", "one letter", "one class", "a sale", "preferred"],
+)
+def test_purchases_of_two_classes_are_not_put_to_one_symbol(other, expected):
+    assert verdicts(filing(row(security="Class A Common Stock"), other)) == expected
+
+
 def test_only_an_original_form_4_is_news():
     assert verdicts(filing(form="4/A"), filing(form="5")) == [Rule.AMENDMENT, Rule.FORM]
 
