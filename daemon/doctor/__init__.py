@@ -18,7 +18,7 @@ from tidewheel.daemon.core.mirror import Mirror
 from tidewheel.daemon.core.times import SECOND, Clock, iso
 from tidewheel.daemon.doctor.channels import check_channel, check_publisher, check_webhook
 from tidewheel.daemon.doctor.feeds import FeedChecks
-from tidewheel.daemon.doctor.findings import Finding, Outcome, examine, shown
+from tidewheel.daemon.doctor.findings import Examination, PartFinding, examine, shown
 from tidewheel.daemon.doctor.web import ReadOnlyWeb
 from tidewheel.daemon.feeds.plan import FeedPlan
 from tidewheel.daemon.feeds.web import HttpWeb, in_background
@@ -33,7 +33,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
     time: str
     platform: str
     versions: dict[str, str]
-    findings: list[Finding]  # the first is of the config itself
+    findings: list[PartFinding]  # the first is of the config itself
 
     @property
     def exit_status(self) -> int:
@@ -48,7 +48,7 @@ def diagnose(path: Path, timeout: float, clock: Clock) -> Diagnosis:
             config = load_config(path)
             plan, mirrors = config.feed_plan(), config.mirrors
         except InputError as error:
-            findings = [Finding("config", "", "failed", shown(str(error)))]
+            findings = [PartFinding("config", "", "failed", shown(str(error)))]
         else:
             findings = asyncio.run(_examine_all(config, plan, mirrors, timeout, clock))
     return Diagnosis(iso(clock.now() // SECOND * SECOND), platform.platform(), _versions(), findings)
@@ -56,7 +56,7 @@ def diagnose(path: Path, timeout: float, clock: Clock) -> Diagnosis:
 
 async def _examine_all(
     config: Config, plan: FeedPlan, mirrors: dict[str, Mirror], timeout: float, clock: Clock
-) -> list[Finding]:
+) -> list[PartFinding]:
     async with HttpWeb(timeout * 2) as web:
         feeds = FeedChecks(plan, web, clock)
         checks = [examine("config", "", _check_config(config, plan), timeout)]
@@ -72,24 +72,24 @@ async def _examine_all(
     return [*findings, *channels]
 
 
-async def _check_config(config: Config, plan: FeedPlan) -> Outcome:
+async def _check_config(config: Config, plan: FeedPlan) -> Examination:
     config.require_strategies()
     plan.check_served()
-    return Outcome("it is valid")
+    return Examination("it is valid")
 
 
-async def _check_mirror(mirror: Mirror, web: Web) -> Outcome:
+async def _check_mirror(mirror: Mirror, web: Web) -> Examination:
     mirror.check_access()
-    return Outcome(await mirror.check_account(ReadOnlyWeb(web)))
+    return Examination(await mirror.check_account(ReadOnlyWeb(web)))
 
 
-async def _examine_channels(secret_name: str, timeout: float) -> list[Finding]:
+async def _examine_channels(secret_name: str, timeout: float) -> list[PartFinding]:
     try:
         channels = await in_background(lambda: read_channels(secret_name))
     except TidewheelError as error:
-        return [Finding("notify", "", "failed", shown(str(error)))]
+        return [PartFinding("notify", "", "failed", shown(str(error)))]
     if not channels:
-        return [Finding("notify", "", "unset", shown(f"{secret_name} is not set here"))]
+        return [PartFinding("notify", "", "unset", shown(f"{secret_name} is not set here"))]
     return await asyncio.gather(*(examine("notify", each.name, check_channel(each), timeout) for each in channels))
 
 

@@ -11,7 +11,7 @@ import httpx
 from tidewheel.daemon.config.sections import PublishSection
 from tidewheel.daemon.core.errors import InputError, Unavailable
 from tidewheel.daemon.core.secrets import secret
-from tidewheel.daemon.doctor.findings import Outcome
+from tidewheel.daemon.doctor.findings import Examination
 from tidewheel.daemon.live.notifications.channels import Channel
 from tidewheel.daemon.live.publishing import check_prefix, check_webhook_address
 from tidewheel.daemon.support.mqtt import make_client
@@ -19,29 +19,29 @@ from tidewheel.daemon.support.mqtt import make_client
 _TROUBLE = (429, 502, 503, 504)  # any other status may be all that a working service has at its front page
 
 
-async def check_publisher(section: PublishSection) -> Outcome:
+async def check_publisher(section: PublishSection) -> Examination:
     check_prefix(section)
     try:
         async with make_client(section, None):
-            return Outcome(f"logged in to {section}; nothing was published")
+            return Examination(f"logged in to {section}; nothing was published")
     except aiomqtt.MqttError as error:
         raise Unavailable(f"the MQTT broker at {section}: {error}") from None
 
 
-async def check_webhook(secret_name: str) -> Outcome:
+async def check_webhook(secret_name: str) -> Examination:
     if not (url := secret(secret_name)):
-        return Outcome(f"{secret_name} is not set here", "unset")
+        return Examination(f"{secret_name} is not set here", "unset")
     check_webhook_address(url)
     await _reach(url)
-    return Outcome("its server answers", "partly", "the rest of its address can be tried only by an alert")
+    return Examination("its server answers", "partly", "the rest of its address can be tried only by an alert")
 
 
-async def check_channel(channel: Channel) -> Outcome:
+async def check_channel(channel: Channel) -> Examination:
     untried = "to try its token too, send a test message with `tidewheel notify`"
     if not (server := await channel.server()):
-        return Outcome("its URL is valid, but names no server to try", "partly", untried)
+        return Examination("its URL is valid, but names no server to try", "partly", untried)
     await _reach(*server)
-    return Outcome("its URL is valid, and its server answers", "partly", untried)
+    return Examination("its URL is valid, and its server answers", "partly", untried)
 
 
 async def _reach(url: str, verify: bool = True) -> None:

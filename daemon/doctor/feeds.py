@@ -12,7 +12,7 @@ from tidewheel.daemon.core.errors import InputError, Unavailable
 from tidewheel.daemon.core.events import Action, Bar, Event
 from tidewheel.daemon.core.feed import Feed, Member, Page, PolledFeed, PushedFeed, RecordedFeed, Web
 from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, Clock, iso
-from tidewheel.daemon.doctor.findings import Finding, Outcome, examine
+from tidewheel.daemon.doctor.findings import Examination, PartFinding, examine
 from tidewheel.daemon.doctor.web import ReadOnlyWeb
 from tidewheel.daemon.feeds.plan import FeedPlan
 from tidewheel.daemon.feeds.supervision import bar_length
@@ -35,7 +35,7 @@ class FeedChecks:
         self._actions: list[Action] = []
         self._finished = {name: asyncio.Event() for name in plan.feeds}
 
-    async def examine(self, name: str, timeout: float) -> Finding:
+    async def examine(self, name: str, timeout: float) -> PartFinding:
         """Check a feed. Its time starts once those that it needs are done, so that it is not blamed for their delay."""
         feed = self._plan.feeds[name]
         for other in self._plan.feeds:
@@ -54,7 +54,7 @@ class FeedChecks:
                 return self._first_stream(name, feed) is None
         return False
 
-    async def _check(self, name: str, feed: Feed) -> Outcome:
+    async def _check(self, name: str, feed: Feed) -> Examination:
         feed.check_access()
         if isinstance(feed, RecordedFeed):
             return await self._load(feed)
@@ -64,7 +64,7 @@ class FeedChecks:
             return await self._connect(feed)
         raise InputError(f"{type(feed).__name__} must extend RecordedFeed, PolledFeed or PushedFeed")
 
-    async def _load(self, feed: RecordedFeed) -> Outcome:
+    async def _load(self, feed: RecordedFeed) -> Examination:
         wanted = replace(self._plan.request(self._members), actions=tuple(self._actions))
         recording = await in_background(lambda: feed.load(wanted))
         events = await in_background(lambda: sum(1 for _ in recording.events))
@@ -74,32 +74,34 @@ class FeedChecks:
         tables = [table for table in recording.bars if len(table)]
         last = max((int(table.end.max()) for table in tables), default=0)
         found = _contents(sum(map(len, tables)), last, events, len(recording.universe))
-        return Outcome(_with_notes(f"holds {found}", recording.notes))
+        return Examination(_with_notes(f"holds {found}", recording.notes))
 
-    async def _poll(self, name: str, feed: PolledFeed) -> Outcome:
+    async def _poll(self, name: str, feed: PolledFeed) -> Examination:
         if (stream := self._first_stream(name, feed)) is None:
-            return Outcome("there is nothing to ask it for", "partly", "name its symbols, or mend the universe")
+            return Examination("there is nothing to ask it for", "partly", "name its symbols, or mend the universe")
 
         now, length = self._clock.now(), bar_length(feed, stream)
         span = _INTRADAY_SPAN if 0 < length < HOUR else max(_SPAN, 3 * length)
         wanted, web = replace(self._plan.request(self._members, now - span), until=now), ReadOnlyWeb(self._web)
         page = await _unless(web.spent, _first(feed.fetch(stream, wanted, web), Page((), 0)))
         if page is None:
-            return Outcome(f"{stream}: it answers", "partly", "a whole page takes more requests; try `tidewheel fetch`")
+            return Examination(
+                f"{stream}: it answers", "partly", "a whole page takes more requests; try `tidewheel fetch`"
+            )
         self._members += page.universe
         bars = [event for event in page.events if isinstance(event, Bar)]
         if length and not bars:
             detail = _with_notes(f"{stream}: no bars in the last {span // DAY} days", page.notes)
             raise InputError(f"{detail}\nCheck the symbol's spelling, and this machine's clock")
         found = _contents(len(bars), _newest(bars), len(page.events) - len(bars), len(page.universe))
-        return Outcome(_with_notes(f"{stream}: sent {found}".removeprefix(": "), page.notes))
+        return Examination(_with_notes(f"{stream}: sent {found}".removeprefix(": "), page.notes))
 
-    async def _connect(self, feed: PushedFeed) -> Outcome:
+    async def _connect(self, feed: PushedFeed) -> Examination:
         """Listen only until it is connected. Nothing is acknowledged, and a listener of our own takes no session."""
         wanted = replace(self._plan.request(), listener=f"doctor {uuid4()}", is_trial=True)
         if await _first(feed.listen(wanted), None) is None:
             raise Unavailable("the connection ended at once")
-        return Outcome("connected; no message was waited for")
+        return Examination("connected; no message was waited for")
 
     def _first_stream(self, name: str, feed: PolledFeed) -> str | None:
         """A stream that a run would ask this feed for, or else any that it offers."""

@@ -28,7 +28,7 @@ _ADVICE = {
 _LOGIN = re.compile(r"(?<=://)(?!USER:PASSWORD@)[^/\s]+(?=@)")  # in a config's address, and so not a known secret
 
 
-class Finding(msgspec.Struct, frozen=True):
+class PartFinding(msgspec.Struct, frozen=True):
     """One part of a config. It is "partly" checked if the rest cannot be tried without changing something."""
 
     part: str
@@ -39,7 +39,7 @@ class Finding(msgspec.Struct, frozen=True):
     seconds: float = 0.0
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class Examination(msgspec.Struct, frozen=True):
     """What a check has seen, and what is left for the user to do."""
 
     detail: str
@@ -47,19 +47,19 @@ class Outcome(msgspec.Struct, frozen=True):
     advice: str = ""
 
 
-async def examine(part: str, adapter: str, check: Awaitable[Outcome], timeout: float) -> Finding:
+async def examine(part: str, adapter: str, check: Awaitable[Examination], timeout: float) -> PartFinding:
     """Run a check. Whatever it raises becomes a finding, with no secret in it."""
     loop = asyncio.get_running_loop()
     began, limit = loop.time(), asyncio.timeout(timeout)
     try:
         async with limit:
-            outcome = await check
+            seen = await check
     except Exception as failure:
         error = Unavailable(f"no answer in {timeout:g} s") if limit.expired() else first_failure(failure)
         detail = str(error) if isinstance(error, TidewheelError) else f"{type(error).__name__}: {error}"
-        outcome = Outcome(detail, "failed", _advice(error))
+        seen = Examination(detail, "failed", _advice(error))
     seconds = round(loop.time() - began, 2)
-    return Finding(part, shown(adapter), outcome.status, shown(outcome.detail), outcome.advice, seconds)
+    return PartFinding(part, shown(adapter), seen.status, shown(seen.detail), seen.advice, seconds)
 
 
 def shown(text: str) -> str:

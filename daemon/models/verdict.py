@@ -21,13 +21,13 @@ _FALSE_ALARMS = 0.05
 # Of a book's own volatility. One that only holds its benchmark has so little else that rounding would be significant.
 _NEGLIGIBLE = 0.01
 
-Finding = Literal["adds", "adds, but trails cash", "luck", "trails", "ruined", "no trade", "untestable", "failed"]
+Conclusion = Literal["adds", "adds, but trails cash", "luck", "trails", "ruined", "no trade", "untestable", "failed"]
 
 
 class Verdict(msgspec.Struct, frozen=True):
     """What a strategy adds to its benchmark. Only the finding "adds" is in its favour."""
 
-    finding: Finding
+    finding: Conclusion
     brief: str  # a few words, for a table
     text: str  # whole sentences
     alpha: float = nan  # yearly
@@ -57,7 +57,7 @@ def judge(curve: Curve, benchmark: str = "", tries: int = 1) -> Verdict:
         f"with a 95% interval of {_percent(low)} to {_percent(high)}{allowing}."
     )
 
-    def found(finding: Finding, brief: str, text: str) -> Verdict:
+    def found(finding: Conclusion, brief: str, text: str) -> Verdict:
         return Verdict(finding, brief, text, alpha, low, high)
 
     if abs(daily) <= margin:

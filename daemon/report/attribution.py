@@ -52,7 +52,7 @@ class GapAttribution(msgspec.Struct, frozen=True):
         return self.paper - self.backtest - sum(explained)
 
 
-class _Trade(msgspec.Struct, gc=False):
+class _BarFills(msgspec.Struct, gc=False):
     """Fills of one symbol and side within one bar. Amounts are signed, and are units times prices as quoted."""
 
     rate: float  # from those into the account's currency
@@ -213,11 +213,11 @@ class _Book:
         for time, symbol, price in self._rows("SELECT time, symbol, price FROM close_log WHERE strategy = ?"):
             self._closes[time][symbol] = price
 
-    def trades(self, start: int, end: int) -> dict[tuple[str, bool, int], _Trade]:
-        trades: dict[tuple[str, bool, int], _Trade] = {}
+    def trades(self, start: int, end: int) -> dict[tuple[str, bool, int], _BarFills]:
+        trades: dict[tuple[str, bool, int], _BarFills] = {}
         for fill in self._fills_between(start, end):
             bar, rate = self._prices.bar(fill.symbol, self._moment(fill)), _rate(fill)
-            trade = trades.setdefault((fill.symbol, fill.units > 0, self._period(fill)), _Trade(rate))
+            trade = trades.setdefault((fill.symbol, fill.units > 0, self._period(fill)), _BarFills(rate))
             trade.units += abs(fill.units)
             trade.paid += fill.units * fill.price + fill.fee / rate
             trade.repricing += fill.units * self._price_difference(fill, bar)

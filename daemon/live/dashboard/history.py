@@ -6,7 +6,17 @@ from collections.abc import Callable
 from tidewheel.daemon.core.money import natural
 from tidewheel.daemon.core.times import HOUR, describe
 from tidewheel.daemon.live.dashboard import paging
-from tidewheel.daemon.live.dashboard.listing import Cell, Listing, Plain, Row, figure, gain, price, sentence, units
+from tidewheel.daemon.live.dashboard.listing import (
+    Listing,
+    ListingCell,
+    Plain,
+    Row,
+    figure,
+    gain,
+    price,
+    sentence,
+    units,
+)
 from tidewheel.daemon.live.dashboard.selection import Selection
 from tidewheel.daemon.report.text import second
 
@@ -16,12 +26,12 @@ _GRAVE = ("margin call", "halt", "strategy", "closed out")  # kinds of alert
 def trades(connection: sqlite3.Connection, selection: Selection) -> Listing:
     def row(trade: Plain) -> Row:
         cells = {
-            "Symbol": Cell(trade["symbol"], link=selection.link(trade=trade["id"], before=selection.before)),
-            "Side": Cell(trade["side"]),
+            "Symbol": ListingCell(trade["symbol"], link=selection.link(trade=trade["id"], before=selection.before)),
+            "Side": ListingCell(trade["side"]),
             "Profit": gain(trade["profit"]),
-            "Closed": Cell(_moment(trade["closed"])[:16]),
-            "Held": Cell(describe(round(trade["hours"] * HOUR)), "figure"),
-            "Book": Cell(trade["strategy"]),
+            "Closed": ListingCell(_moment(trade["closed"])[:16]),
+            "Held": ListingCell(describe(round(trade["hours"] * HOUR)), "figure"),
+            "Book": ListingCell(trade["strategy"]),
             "Units": units(trade["units"]),
             "Entry": price(trade["entry_price"]),
             "Exit": price(trade["exit_price"]),
@@ -42,10 +52,10 @@ def orders(connection: sqlite3.Connection, selection: Selection) -> Listing:
         cells = {
             "Symbol": _symbol(order, selection),
             "Units": units(order["units"]),
-            "Status": Cell(order["status"], tone="bad" if is_refused else ""),
-            "Placed": Cell(_moment(order["time"])),
-            "Book": Cell(order["strategy"]),
-            "Terms": Cell(order_terms(order["stop_price"], order["limit_price"], order["at"])),
+            "Status": ListingCell(order["status"], tone="bad" if is_refused else ""),
+            "Placed": ListingCell(_moment(order["time"])),
+            "Book": ListingCell(order["strategy"]),
+            "Terms": ListingCell(order_terms(order["stop_price"], order["limit_price"], order["at"])),
             "Filled": units(order["filled_units"]),
             "Order": figure(order["id"], "d"),
             "Reason": sentence(order["reason"], order["last_change"]),
@@ -66,8 +76,8 @@ def fills(connection: sqlite3.Connection, selection: Selection) -> Listing:
             "Symbol": _symbol(fill, selection),
             "Units": units(natural(fill["fixed_units"])),
             "Price": price(fill["price"]),
-            "Time": Cell(second(fill["time"])),
-            "Book": Cell(fill["strategy"]),
+            "Time": ListingCell(second(fill["time"])),
+            "Book": ListingCell(fill["strategy"]),
             "Realised": gain(natural(fill["realised"]) or None),
             "Cost": figure(natural(fill["fixed_fee"] + fill["slippage"]), "z,.2f"),
             "Order": figure(fill["order_id"], "d"),
@@ -82,11 +92,11 @@ def fills(connection: sqlite3.Connection, selection: Selection) -> Listing:
 def entries(connection: sqlite3.Connection, selection: Selection) -> Listing:
     def row(entry: Plain) -> Row:
         cells = {
-            "Kind": Cell(entry["kind"]),
+            "Kind": ListingCell(entry["kind"]),
             "Cash": gain(natural(entry["cash"])),
-            "Time": Cell(second(entry["time"])),
+            "Time": ListingCell(second(entry["time"])),
             "Symbol": _symbol(entry, selection),
-            "Book": Cell(entry["strategy"]),
+            "Book": ListingCell(entry["strategy"]),
             "Units": units(natural(entry["fixed_units"])),
         }
         return Row(entry["id"], cells)
@@ -98,9 +108,9 @@ def entries(connection: sqlite3.Connection, selection: Selection) -> Listing:
 def alerts(connection: sqlite3.Connection, selection: Selection) -> Listing:
     def row(alert: Plain) -> Row:
         cells = {
-            "Time": Cell(second(alert["time"])),
-            "Kind": Cell(alert["kind"], tone="bad" if alert["kind"] in _GRAVE else "warning"),
-            "Book": Cell(alert["strategy"]),
+            "Time": ListingCell(second(alert["time"])),
+            "Kind": ListingCell(alert["kind"], tone="bad" if alert["kind"] in _GRAVE else "warning"),
+            "Book": ListingCell(alert["strategy"]),
             "Message": sentence(alert["message"]),
         }
         return Row(alert["id"], cells, "bad" if alert["kind"] in _GRAVE else "")
@@ -117,8 +127,8 @@ def listing(
     return Listing(title, list(map(row, found.rows)), links, note, is_log=True)
 
 
-def _symbol(record: Plain, selection: Selection) -> Cell:
-    return Cell(record["symbol"], link=record["symbol"] and selection.link(symbol=record["symbol"]))
+def _symbol(record: Plain, selection: Selection) -> ListingCell:
+    return ListingCell(record["symbol"], link=record["symbol"] and selection.link(symbol=record["symbol"]))
 
 
 def _moment(text: str) -> str:

@@ -13,7 +13,7 @@ Tone = Literal["", "good", "bad", "warning"]
 PAGE = 50  # rows
 
 
-class Cell(NamedTuple):
+class ListingCell(NamedTuple):
     text: str
     kind: Literal["words", "figure", "sentence"] = "words"  # a sentence comes last, and goes under its row on a phone
     tone: Tone = ""
@@ -22,7 +22,7 @@ class Cell(NamedTuple):
 
 class Row(NamedTuple):
     key: object  # by which an update knows it again
-    cells: Mapping[str, Cell]  # by heading
+    cells: Mapping[str, ListingCell]  # by heading
     mark: Literal["", "bad", "warning", "chosen"] = ""
 
 
@@ -34,27 +34,27 @@ class Listing(NamedTuple):
     is_log: bool = False  # whether new rows push the others down
 
 
-def figure(value: float | None, spec: str) -> Cell:
-    return Cell(shown(value, spec), "figure")
+def figure(value: float | None, spec: str) -> ListingCell:
+    return ListingCell(shown(value, spec), "figure")
 
 
-def gain(value: float | None, spec: str = "+z,.2f") -> Cell:
-    return Cell(shown(value, spec), "figure", tone(value or 0))
+def gain(value: float | None, spec: str = "+z,.2f") -> ListingCell:
+    return ListingCell(shown(value, spec), "figure", tone(value or 0))
 
 
-def price(value: float | None) -> Cell:
+def price(value: float | None) -> ListingCell:
     return figure(value, ",.7g")
 
 
-def units(value: float | None) -> Cell:
+def units(value: float | None) -> ListingCell:
     """A part of a unit, as of a coin, keeps all its digits."""
     if not value:
-        return Cell("-", "figure")
-    return Cell(format(value, "+,.4f" if abs(value) >= 1 else "+f").rstrip("0").removesuffix("."), "figure")
+        return ListingCell("-", "figure")
+    return ListingCell(format(value, "+,.4f" if abs(value) >= 1 else "+f").rstrip("0").removesuffix("."), "figure")
 
 
-def sentence(*parts: str | None) -> Cell:
-    return Cell("; ".join(dict.fromkeys(filter(None, parts))), "sentence")
+def sentence(*parts: str | None) -> ListingCell:
+    return ListingCell("; ".join(dict.fromkeys(filter(None, parts))), "sentence")
 
 
 def one_page(items: Sequence[T], selection: Selection) -> tuple[Sequence[T], dict[str, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tidewheel.daemon.ledger.mirror.gaps import FillGap, has_mirror_orders
 from tidewheel.daemon.ledger.status import mirror_troubles
 from tidewheel.daemon.live.dashboard import history, paging
-from tidewheel.daemon.live.dashboard.listing import Cell, Listing, Plain, Row, figure, price, sentence, units
+from tidewheel.daemon.live.dashboard.listing import Listing, ListingCell, Plain, Row, figure, price, sentence, units
 from tidewheel.daemon.live.dashboard.selection import Selection
 from tidewheel.daemon.report.mirrors import DIFFERENCE_COLUMNS, GAP_COLUMNS, GAP_NOTE, difference_rows, gap_row
 from tidewheel.daemon.report.text import second
@@ -17,8 +17,8 @@ _MOST_DIFFERENCES = 50
 def states(mirrors: Sequence[Plain], selection: Selection) -> Listing:
     def row(mirror: Plain) -> Row:
         cells = {
-            "Mirror": Cell(mirror["name"], link=selection.link(view="mirror")),
-            "State": Cell(mirror["state"], tone="bad" if mirror["state"] == "failing" else ""),
+            "Mirror": ListingCell(mirror["name"], link=selection.link(view="mirror")),
+            "State": ListingCell(mirror["state"], tone="bad" if mirror["state"] == "failing" else ""),
             "Symbols that differ": figure(len(mirror["differences"]), ",d"),
             "Why": sentence(*mirror_troubles(mirror), mirror["why"]),
         }
@@ -29,7 +29,7 @@ def states(mirrors: Sequence[Plain], selection: Selection) -> Listing:
 
 def gaps(found: Sequence[FillGap]) -> Listing:
     def row(texts: list[str]) -> Row:
-        cells = [*map(Cell, texts[:3]), *(Cell(text, "figure") for text in texts[3:])]
+        cells = [*map(ListingCell, texts[:3]), *(ListingCell(text, "figure") for text in texts[3:])]
         return Row(texts[:3], dict(zip(GAP_COLUMNS, cells, strict=True)))
 
     return Listing("The gap to our fills", [row(gap_row(each)) for each in found], note=GAP_NOTE)
@@ -37,7 +37,14 @@ def gaps(found: Sequence[FillGap]) -> Listing:
 
 def differences(mirrors: Sequence[Plain], selection: Selection) -> Listing:
     def row(symbol: str, mirror: str, state: str, paper: str, broker: str, why: str) -> Row:
-        cells = Cell(symbol), Cell(mirror), Cell(state), Cell(paper, "figure"), Cell(broker, "figure"), sentence(why)
+        cells = (
+            ListingCell(symbol),
+            ListingCell(mirror),
+            ListingCell(state),
+            ListingCell(paper, "figure"),
+            ListingCell(broker, "figure"),
+            sentence(why),
+        )
         is_grave = state in ("paused", "behind")
         return Row((mirror, symbol), dict(zip(DIFFERENCE_COLUMNS, cells, strict=True)), "bad" if is_grave else "")
 
@@ -50,11 +57,11 @@ def orders(connection: sqlite3.Connection, selection: Selection) -> Listing:
     def row(order: Plain) -> Row:
         has_failed = order["status"] in ("rejected", "lost")
         cells = {
-            "Symbol": Cell(order["symbol"], link=selection.link(symbol=order["symbol"])),
+            "Symbol": ListingCell(order["symbol"], link=selection.link(symbol=order["symbol"])),
             "Units": units(float(order["units"])),
-            "Status": Cell(order["status"], tone="bad" if has_failed else ""),
-            "Sent": Cell(second(order["time"])),
-            "Mirror": Cell(order["mirror"]),
+            "Status": ListingCell(order["status"], tone="bad" if has_failed else ""),
+            "Sent": ListingCell(second(order["time"])),
+            "Mirror": ListingCell(order["mirror"]),
             "Filled": units(float(order["filled"])),
             "Broker's price": price(order["price"]),
             "Our price": price(order["paper_price"]),

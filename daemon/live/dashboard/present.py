@@ -10,8 +10,8 @@ from tidewheel.daemon.ledger.status import is_failing, is_stopped
 from tidewheel.daemon.live.dashboard.follower import Sums
 from tidewheel.daemon.live.dashboard.history import order_terms
 from tidewheel.daemon.live.dashboard.listing import (
-    Cell,
     Listing,
+    ListingCell,
     Plain,
     Row,
     figure,
@@ -39,8 +39,10 @@ def books(chosen: list[Plain], last_session: Mapping[str, float], realised: Real
     def row(book: Plain) -> Row:
         name, stopped = book["name"], is_stopped(book)
         cells = {
-            "Book": Cell(name, link=selection.link(book=name)),
-            "State": Cell(book["state"], tone="bad" if stopped else "" if book["state"] == "trading" else "warning"),
+            "Book": ListingCell(name, link=selection.link(book=name)),
+            "State": ListingCell(
+                book["state"], tone="bad" if stopped else "" if book["state"] == "trading" else "warning"
+            ),
             "Today": gain(book["profit_today"]),
             "Last session": gain(last_session.get(name)),
             "Profit": gain(book["profit"]),
@@ -62,14 +64,14 @@ def positions(status: Plain, trades: Sums, realised: Realised, selection: Select
     def row(key: tuple[str, str]) -> Row:
         (book, symbol), position, (count, wins, *_) = key, held.get(key, {}), trades.get(key, (0, 0))
         cells = {
-            "Symbol": Cell(symbol, link=selection.link(view="trades", book=book, symbol=symbol, search="")),
+            "Symbol": ListingCell(symbol, link=selection.link(view="trades", book=book, symbol=symbol, search="")),
             "Units": units(position.get("units")),
             "Unrealised": gain(position.get("unrealised")),
             "Realised": gain(natural(realised[key])),
-            "Book": Cell(book),
+            "Book": ListingCell(book),
             "Value": figure(position.get("value"), "z,.2f"),
             "Average price": price(position.get("average_price")),
-            "Price": Cell(price(position.get("price")).text + " (stale)" * (key in stale), "figure"),
+            "Price": ListingCell(price(position.get("price")).text + " (stale)" * (key in stale), "figure"),
             "Trades": figure(count, ",d"),
             "Win rate": figure(wins / count if count else None, ".0%"),
         }
@@ -88,11 +90,11 @@ def positions(status: Plain, trades: Sums, realised: Realised, selection: Select
 def open_orders(status: Plain, selection: Selection) -> Listing:
     def row(book: str, order: Plain) -> Row:
         cells = {
-            "Symbol": Cell(order["symbol"], link=selection.link(view="orders", symbol=order["symbol"])),
+            "Symbol": ListingCell(order["symbol"], link=selection.link(view="orders", symbol=order["symbol"])),
             "Units": units(order["units"]),
-            "Terms": Cell(order_terms(order["stop"], order["limit"], order["at"])),
-            "Placed": Cell(second(order["time"])),
-            "Book": Cell(book),
+            "Terms": ListingCell(order_terms(order["stop"], order["limit"], order["at"])),
+            "Placed": ListingCell(second(order["time"])),
+            "Book": ListingCell(book),
             "Order": figure(order["id"], "d"),
             "Reason": sentence(order["reason"]),
         }
@@ -112,9 +114,9 @@ def feeds(status: Plain) -> Listing:
     def row(feed: Plain) -> Row:
         progress = f": {feed['backfilled']:,} of {feed['to_backfill']:,}" * (feed["state"] == "backfilling")
         cells = {
-            "Feed": Cell(feed["name"]),
-            "State": Cell(feed["state"] + progress, tone="bad" if is_failing(feed) else ""),
-            "Newest event": Cell(_age(feed["last_event"], status)),
+            "Feed": ListingCell(feed["name"]),
+            "State": ListingCell(feed["state"] + progress, tone="bad" if is_failing(feed) else ""),
+            "Newest event": ListingCell(_age(feed["last_event"], status)),
             "Last error": sentence(feed["last_error_at"] and f"{minute(feed['last_error_at'])}: {feed['last_error']}"),
         }
         return Row(feed["name"], cells, "bad" if is_failing(feed) else "")
@@ -128,9 +130,9 @@ def models(chosen: list[Plain], status: Plain) -> Listing:
         fitted, due = model["fitted"], model["next_refit"]
         refit = f"{minute(due)}, in {describe(due - status['time'])}" if due else "never"
         cells = {
-            "Book": Cell(name),
-            "In use": Cell(f"{minute(fitted)}, {_age(fitted, status)}" if fitted else "none"),
-            "Next refit": Cell("running now" if model["fitting"] else refit),
+            "Book": ListingCell(name),
+            "In use": ListingCell(f"{minute(fitted)}, {_age(fitted, status)}" if fitted else "none"),
+            "Next refit": ListingCell("running now" if model["fitting"] else refit),
             "Note": sentence(model["note"]),
         }
         return Row(name, cells)

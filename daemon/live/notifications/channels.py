@@ -36,7 +36,7 @@ _FAILURES = {
 }
 
 
-class Message(NamedTuple):
+class Notice(NamedTuple):
     title: str
     lines: list[str]
     level: Literal["info", "warning"] = "info"
@@ -48,7 +48,7 @@ class Channel:
     def __init__(self, name: str, url: str) -> None:
         self.name, self._url = name, url
 
-    async def send(self, compose: Callable[[], Message | None], limit_seconds: float = LIMIT_SECONDS) -> None:
+    async def send(self, compose: Callable[[], Notice | None], limit_seconds: float = LIMIT_SECONDS) -> None:
         """Compose a message in a child process and send it, if there is one. Raises `Unavailable` on any failure."""
         try:
             async with asyncio.timeout(limit_seconds):
@@ -135,7 +135,7 @@ def _plugin(url: str) -> "NotifyBase | None":
         return None
 
 
-def _send(url: str, compose: Callable[[], Message | None]) -> None:
+def _send(url: str, compose: Callable[[], Notice | None]) -> None:
     from apprise import Apprise, OverflowMode
 
     if (message := compose()) is None or (plugin := _plugin(url)) is None:

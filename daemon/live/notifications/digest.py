@@ -7,12 +7,12 @@ from tidewheel.daemon.core.money import natural
 from tidewheel.daemon.ledger.reading import reading
 from tidewheel.daemon.ledger.status import health, read_status
 from tidewheel.daemon.live.day_profits import profits_between, session_ends
-from tidewheel.daemon.live.notifications.channels import Message
+from tidewheel.daemon.live.notifications.channels import Notice
 from tidewheel.daemon.live.notifications.messages import clipped
 from tidewheel.daemon.report.text import counted, day
 
 
-def digest_message(ledger: Path, ledger_name: str, after: int, until: int) -> Message | None:
+def digest_message(ledger: Path, ledger_name: str, after: int, until: int) -> Notice | None:
     """One digest of the days between two day's ends. There is none if they had no bars and all is well."""
     with reading(ledger) as connection:
         status = read_status(connection)
@@ -38,7 +38,7 @@ def digest_message(ledger: Path, ledger_name: str, after: int, until: int) -> Me
         ),
         *trading,
     ]
-    return Message(f"{ledger_name}: {headline}" + ", needs care" * (not well), lines, "info" if well else "warning")
+    return Notice(f"{ledger_name}: {headline}" + ", needs care" * (not well), lines, "info" if well else "warning")
 
 
 def _trading(connection: sqlite3.Connection, after: int, until: int) -> list[str]:

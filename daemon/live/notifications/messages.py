@@ -4,14 +4,14 @@ from pathlib import Path
 
 from tidewheel.daemon.core.money import natural
 from tidewheel.daemon.ledger.reading import reading
-from tidewheel.daemon.live.notifications.channels import Message
+from tidewheel.daemon.live.notifications.channels import Notice
 from tidewheel.daemon.report.text import counted, minute
 
 _MOST_LINES = 10
 _LONGEST_LINE = 400
 
 
-def alerts_message(ledger: Path, ledger_name: str, after: int, until: int) -> Message:
+def alerts_message(ledger: Path, ledger_name: str, after: int, until: int) -> Notice:
     """The newest alerts of each kind, so that a run of one kind hides no other. Repeats are counted."""
     query = """SELECT kind, message, max(time), count(*) FROM alert_log WHERE rowid > ? AND rowid <= ?
         GROUP BY kind, message ORDER BY max(rowid)"""
@@ -26,7 +26,7 @@ def alerts_message(ledger: Path, ledger_name: str, after: int, until: int) -> Me
         if earlier := sum(count for _, _, count in alerts[:-each]):
             lines.append(f"And {earlier:,} earlier of the kind '{kind}'; the dashboard has them all.")
     total = sum(count for alerts in kinds.values() for _, _, count in alerts)
-    return Message(f"{ledger_name}: {counted(total, 'alert')} ({', '.join(kinds)})", lines, "warning")
+    return Notice(f"{ledger_name}: {counted(total, 'alert')} ({', '.join(kinds)})", lines, "warning")
 
 
 def _share_of_lines(counts: list[int]) -> int:
@@ -35,7 +35,7 @@ def _share_of_lines(counts: list[int]) -> int:
     return next(fitting, 1)
 
 
-def fills_message(ledger: Path, ledger_name: str, after: int, until: int) -> Message:
+def fills_message(ledger: Path, ledger_name: str, after: int, until: int) -> Notice:
     query = "SELECT time, strategy, symbol, fixed_units, price FROM fill_log WHERE rowid > ? AND rowid <= ?"
     with reading(ledger) as connection:
         fills = connection.execute(query, [max(after, until - _MOST_LINES), until]).fetchall()
@@ -46,11 +46,11 @@ def fills_message(ledger: Path, ledger_name: str, after: int, until: int) -> Mes
     ]
     if earlier := until - after - len(fills):
         lines.append(f"And {earlier:,} earlier; the dashboard has them all.")
-    return Message(f"{ledger_name}: {counted(until - after, 'fill')}", lines)
+    return Notice(f"{ledger_name}: {counted(until - after, 'fill')}", lines)
 
 
-def trial_message() -> Message:
-    return Message("Tidewheel: a test", ["This channel works. Alerts and the daily digest will come here."])
+def trial_message() -> Notice:
+    return Notice("Tidewheel: a test", ["This channel works. Alerts and the daily digest will come here."])
 
 
 def clipped(text: str) -> str:

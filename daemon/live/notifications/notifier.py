@@ -11,7 +11,7 @@ from tidewheel.daemon.core.times import DAY, MINUTE
 from tidewheel.daemon.live.day_profits import last_rollover
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.logs import log
-from tidewheel.daemon.live.notifications.channels import Channel, Message
+from tidewheel.daemon.live.notifications.channels import Channel, Notice
 from tidewheel.daemon.live.notifications.digest import digest_message
 from tidewheel.daemon.live.notifications.messages import alerts_message, fills_message
 
@@ -25,7 +25,7 @@ _OFF = -1  # the cursor of a topic that is turned off
 
 class _Topic(NamedTuple):
     latest: Callable[[], int]  # how far the ledger has got: a row's number, or a day's end
-    compose: Callable[[Path, str, int, int], Message | None]
+    compose: Callable[[Path, str, int, int], Notice | None]
 
 
 class Notifier:

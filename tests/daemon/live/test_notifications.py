@@ -18,7 +18,7 @@ from tests.support.smtp import mail_server
 from tidewheel.daemon.config.sections import AlertsSection
 from tidewheel.daemon.core.errors import Unavailable
 from tidewheel.daemon.core.times import MINUTE, SECOND, to_time
-from tidewheel.daemon.live.notifications.channels import Channel, Message
+from tidewheel.daemon.live.notifications.channels import Channel, Notice
 from tidewheel.daemon.live.notifications.messages import trial_message
 from tidewheel.daemon.live.notifications.notifier import Notifier
 from tidewheel.strategies import Strategy
@@ -199,7 +199,7 @@ def test_a_new_channel_and_fills_that_are_turned_on_start_at_the_present(desk):
     desk.run()
 
     assert len(query(desk.db, "SELECT * FROM fills")) == 3
-    assert phone.messages == [Message("desk: 1 fill", ["2024-03-04 15:00 UTC: fx bought 10,000 EURUSD at 1.1"])]
+    assert phone.messages == [Notice("desk: 1 fill", ["2024-03-04 15:00 UTC: fx bought 10,000 EURUSD at 1.1"])]
 
 
 def test_the_digest_comes_once_after_the_days_end(desk):
