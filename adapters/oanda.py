@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from tidewheel.daemon.core.errors import InputError, Unavailable
+from tidewheel.adapters.replies import decoded
+from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.events import Bar, Event, Quote
 from tidewheel.daemon.core.feed import BarFeed, DataRequest, Page, RateLimit, Web
 from tidewheel.daemon.core.instruments import canonical
@@ -101,7 +102,4 @@ class OandaFeed(BarFeed):
             params={**query, "price": "BA"},
             headers={"Authorization": f"Bearer {secret(self.token_from)}"},
         )
-        try:
-            return msgspec.json.decode(reply.content, type=_Reply, strict=False).candles
-        except msgspec.DecodeError as error:
-            raise Unavailable(f"OANDA sent something other than candles ({error})") from None
+        return decoded(reply.content, _Reply, "OANDA sent something other than candles", strict=False).candles

@@ -11,6 +11,7 @@ from tidewheel.adapters.formats.fundamentals.reports import COLUMNS, read_report
 from tidewheel.adapters.formats.settings import FileSettings
 from tidewheel.adapters.formats.table_parsing import parse_table
 from tidewheel.adapters.polling import next_morning, wanted_stocks
+from tidewheel.adapters.replies import decoded
 from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
 from tidewheel.daemon.core.events import Statement, in_order
 from tidewheel.daemon.core.feed import DataRequest, Page, PolledFeed, RateLimit, Web
@@ -95,7 +96,7 @@ class SharadarFeed(PolledFeed):
                 headers={"x-api-token": self._key()},
                 accept=(400, 401, 403),
             )
-            page = msgspec.json.decode(reply.content, type=_NasdaqReply)
+            page = decoded(reply.content, _NasdaqReply, "Nasdaq Data Link sent something other than a table")
             if page.datatable is None:
                 said = redact(page.quandl_error.get("message", "no table came"))[:300]
                 raise Refused(f"Nasdaq Data Link: {said} (check {self.key_from} and its subscription to SF1)")

@@ -10,11 +10,12 @@ import msgspec
 
 from tidewheel.adapters.formats.social.fields import plain_text
 from tidewheel.adapters.polling import is_us_stock
+from tidewheel.adapters.replies import decoded, rate_limit_wait
 from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
 from tidewheel.daemon.core.events import Event, Gap, Message
 from tidewheel.daemon.core.feed import DataRequest, Page, PolledFeed, RateLimit, Web
 from tidewheel.daemon.core.instruments import canonical
-from tidewheel.daemon.core.times import DAY, FOREVER, HOUR, MINUTE, SECOND, WEEK, describe, to_time
+from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, describe, to_time
 
 _ROUTINE_SHARE = 0.8  # of the calls; the rest page back through busy streams
 _MOST_PAGES = 10
@@ -169,14 +170,8 @@ class StockTwitsFeed(PolledFeed):
             )
         if reply.status_code == 404:
             raise Refused(f"StockTwits does not know the symbol {stream}; remove it from the feed's symbols")
-        if reply.status_code == 429 or reply.headers.get("X-RateLimit-Remaining") == "0":
-            reset = reply.headers.get("X-RateLimit-Reset", "")
-            resumes = int(reset) * SECOND if reset.isdecimal() and len(reset) < 20 else FOREVER
-            wait = min(max(resumes - self.clock.now(), SECOND), HOUR) / SECOND
+        if wait := rate_limit_wait(reply, self.clock.now(), HOUR):
             web.pause(self._limit, wait)
-            if reply.status_code == 429:
-                raise Unavailable(f"StockTwits' rate limit is used up for {describe(round(wait * SECOND))}", wait)
-        try:
-            return msgspec.json.decode(reply.content, type=_Reply)
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            raise Unavailable(f"StockTwits' answer for {stream} is not a stream of posts") from None
+        if reply.status_code == 429:
+            raise Unavailable(f"StockTwits' rate limit is used up for {describe(round(wait * SECOND))}", wait)
+        return decoded(reply.content, _Reply, f"StockTwits' answer for {stream} is not a stream of posts")

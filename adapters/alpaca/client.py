@@ -12,6 +12,7 @@ import msgspec
 from tidewheel.adapters.alpaca.actions import TYPES, Record
 from tidewheel.adapters.alpaca.batching import Batcher
 from tidewheel.adapters.alpaca.rows import Row, Snapshot
+from tidewheel.adapters.replies import decoded, rate_limit_wait
 from tidewheel.daemon.core.errors import Refused, Unavailable
 from tidewheel.daemon.core.feed import RateLimit, Reply, Web
 from tidewheel.daemon.core.secrets import redact
@@ -82,8 +83,8 @@ class Client:
         size = (end - start).bit_length()
         key = web, *query.items(), size, start >> size
         parts = (await self._bars.join(key, (_checked(symbol), start, end), send)).of(symbol)
-        what = f"bars of {symbol}"
-        return [row for part in parts for row in _decoded(part, list[Row] | None, what) or ()]  # type: ignore[arg-type]
+        odd = f"Alpaca sent something other than bars of {symbol}"
+        return [row for part in parts for row in decoded(part, list[Row] | None, odd) or ()]  # type: ignore[arg-type]
 
     async def actions(self, web: Web, symbol: str, since: date) -> list[Record]:
         """Every action that names a symbol and was processed since a day, or is yet to be."""
@@ -119,8 +120,8 @@ class Client:
             return answer
 
         found = (await self._snapshots.join((web, feed), _checked(symbol), send)).of(symbol)
-        what = f"a snapshot of {symbol}"
-        return (found and _decoded(found[0], Snapshot | None, what)) or Snapshot()  # type: ignore[arg-type]
+        odd = f"Alpaca sent something other than a snapshot of {symbol}"
+        return (found and decoded(found[0], Snapshot | None, odd)) or Snapshot()  # type: ignore[arg-type]
 
     async def _pages(
         self, web: Web, path: str, symbols: Iterable[str], params: Mapping[str, str], kind: type[T], invalid: set[str]
@@ -136,7 +137,7 @@ class Client:
                     raise
                 invalid.add(error.symbol)
                 continue
-            yield (page := _decoded(reply.content, kind, "market data"))
+            yield (page := decoded(reply.content, kind, "Alpaca sent something other than market data"))
             if not (token := getattr(page, "next_page_token", None)):  # a short page need not be the last
                 return
             if token in tokens:
@@ -155,16 +156,11 @@ class Client:
         reply = await web.get(
             self._url + path, limit=_LIMIT, params=params, headers=self._headers, accept=(400, 401, 403, 429)
         )
-        if reply.status_code == 429 or reply.headers.get("X-RateLimit-Remaining") == "0":
-            web.pause(_LIMIT, self._seconds_until(reply.headers.get("X-RateLimit-Reset", "")))
+        if wait := rate_limit_wait(reply, self._clock.now(), MINUTE):
+            web.pause(_LIMIT, wait)
         if reply.status_code != 200:
             raise _failure(reply)
         return reply
-
-    def _seconds_until(self, reset: str) -> float:
-        """How long until the rate limit is renewed, which is never more than its minute."""
-        left = int(reset) * SECOND - self._clock.now() if reset.isdecimal() and len(reset) < 20 else MINUTE
-        return min(max(left, SECOND), MINUTE) / SECOND
 
 
 def _failure(reply: Reply) -> Refused | Unavailable:
@@ -187,10 +183,3 @@ def _checked(symbol: str) -> str:
     if not _TICKER.fullmatch(symbol):
         raise _InvalidSymbol(symbol)
     return symbol
-
-
-def _decoded(content: bytes | msgspec.Raw, kind: type[T], what: str) -> T:
-    try:
-        return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Unavailable(f"Alpaca sent something other than {what} ({error})") from None

@@ -8,6 +8,7 @@ import msgspec
 
 from tidewheel.adapters.edgar.client import Sec
 from tidewheel.adapters.formats import companyfacts
+from tidewheel.adapters.replies import decoded
 from tidewheel.daemon.core.errors import InputError, Unavailable
 from tidewheel.daemon.core.events import Statement, in_order
 from tidewheel.daemon.core.feed import DataRequest, Page, Web
@@ -60,7 +61,7 @@ async def _reports_listed(sec: Sec, cik: int, wanted: DataRequest, web: Web) -> 
     content = await sec.data(web, f"/submissions/CIK{cik:010}.json")
     if content is None:
         return []
-    recent = msgspec.json.decode(content, type=_Submissions).filings.recent
+    recent = decoded(content, _Submissions, "the SEC sent something other than a list of filings").filings.recent
     days = {day for form, day in zip(recent.form, recent.filing_date, strict=True) if form in companyfacts.REPORTS}
     return [time for time in map(after_day, days) if wanted.since < time <= wanted.until]
 

@@ -2,9 +2,7 @@
 
 from typing import TypeVar
 
-import msgspec
-
-from tidewheel.daemon.core.errors import Unavailable
+from tidewheel.adapters import replies
 from tidewheel.daemon.core.feed import Reply
 
 T = TypeVar("T")
@@ -12,7 +10,6 @@ T = TypeVar("T")
 
 def decoded(reply: Reply, kind: type[T]) -> T:
     """A reply's JSON as this type. One that cannot be read says nothing of an order, so it counts as no answer."""
-    try:
-        return msgspec.json.decode(reply.content, type=kind, strict=False)
-    except msgspec.DecodeError as error:
-        raise Unavailable(f"the broker's answer ({reply.status_code}) cannot be read: {error}") from None
+    return replies.decoded(
+        reply.content, kind, f"the broker's answer ({reply.status_code}) cannot be read", strict=False
+    )
