@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from tidewheel.adapters.edgar.client import BLOCK_SECONDS, LIMIT, Sec
+from tidewheel.adapters.edgar.listings import ListedFiling, data_set_paths, read_feed, read_index
 from tidewheel.adapters.formats import form4
 from tidewheel.adapters.formats.archives import files_in_download
-from tidewheel.adapters.formats.edgar_listings import ListedFiling, data_set_paths, read_feed, read_index
 from tidewheel.adapters.formats.filings import Issuers, Reader
 from tidewheel.adapters.formats.settings import FileSettings
 from tidewheel.daemon.core.errors import InputError, Refused, Unavailable

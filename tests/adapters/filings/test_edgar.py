@@ -10,8 +10,8 @@ from tests.support.outside import shared
 from tests.support.sec import TOO_FAST
 from tidewheel.adapters.edgar import EdgarFeed, client
 from tidewheel.adapters.edgar.filings import FEED
+from tidewheel.adapters.edgar.listings import read_feed, read_index
 from tidewheel.adapters.formats.archives import files_in
-from tidewheel.adapters.formats.edgar_listings import read_feed, read_index
 from tidewheel.daemon.core.errors import Unavailable
 from tidewheel.daemon.core.feed import DataRequest, Member, RateLimit, cache_folder
 from tidewheel.daemon.core.times import iso, to_time
