@@ -13,6 +13,7 @@ import numpy as np
 
 from tidewheel.daemon.core.calendars import NYSE
 from tidewheel.daemon.core.events import Bar, Event, Opening, Quote
+from tidewheel.daemon.core.timeframes import period_at
 from tidewheel.daemon.core.times import DAY, to_time
 
 Stamp = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -70,11 +71,6 @@ def _bar(rows: list[Row], symbol: str, start: int, end: int, length: int) -> Bar
 def _period(stamp: datetime, length: int) -> tuple[int, int] | None:
     """The start and end of the bar that a row belongs to; None if the market was shut."""
     time = to_time(stamp)
-    day = NYSE.day_of(time)
-    opens, closes = NYSE.hours(day)
-    if not NYSE.is_session(day):
-        return None
-    if length == DAY:
-        return opens, closes
-    start = time - (time - opens) % length
-    return (start, min(start + length, closes)) if opens <= time < closes else None
+    if length < DAY:
+        return period_at(time, length, NYSE)
+    return NYSE.hours(day) if NYSE.is_session(day := NYSE.day_of(time)) else None

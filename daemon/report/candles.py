@@ -16,6 +16,7 @@ from tidewheel.daemon.core.timeframes import period_at
 from tidewheel.daemon.core.times import DAY
 from tidewheel.daemon.ledger.prices import Candles, read_actions, read_candles
 from tidewheel.daemon.ledger.terms import read_terms
+from tidewheel.daemon.models.resampling import merged
 
 _LATEST_RENAME = 60 * DAY
 
@@ -157,11 +158,5 @@ def resampled(candles: Candles, length: int, calendar: Calendar) -> Candles:
     if not periods:
         return candles
     starts, ends, firsts, stops = np.array(periods).T
-    opens, highs, lows, closes, volumes = np.pad(candles.values, ((0, 0), (0, 1)))
-
-    def over_periods(operation: np.ufunc, values: Floats) -> Floats:
-        return operation.reduceat(values, np.column_stack([firsts, stops]).ravel())[::2]
-
-    extremes = over_periods(np.maximum, highs), over_periods(np.minimum, lows)
-    values = [opens[firsts], *extremes, closes[stops - 1], over_periods(np.add, volumes)]
-    return Candles(length, starts, ends, np.array(values))
+    sizes, inside = stops - firsts, np.concatenate(list(map(np.arange, firsts, stops)))
+    return Candles(length, starts, ends, merged(candles.values[:, inside], sizes.cumsum() - sizes))

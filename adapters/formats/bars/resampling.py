@@ -4,7 +4,7 @@ import numpy as np
 
 from tidewheel.adapters.formats import sessions
 from tidewheel.adapters.formats.bars import periods
-from tidewheel.adapters.formats.bars.prices import PriceHistory
+from tidewheel.adapters.formats.bars.prices import SPREADS, PriceHistory
 from tidewheel.adapters.formats.settings import FileSettings
 from tidewheel.daemon.core.arrays import Flags, Floats, Ints
 from tidewheel.daemon.core.calendars import ExchangeCalendar
@@ -12,6 +12,7 @@ from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.events import FIELDS
 from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.core.times import DAY, describe
+from tidewheel.daemon.models.resampling import merged
 
 
 def resample(prices: PriceHistory, length: int, settings: FileSettings) -> PriceHistory:
@@ -41,7 +42,7 @@ def resample(prices: PriceHistory, length: int, settings: FileSettings) -> Price
     last = np.append(first[1:], len(bars)) - 1
     # A stock's last hourly bar may run past the close, and nothing is known before its last part.
     ends = np.maximum(end[first], bars.end[last])
-    values = _merged(bars, first, last)
+    values = _with_spreads(bars, first, last)
     coarse = BarTable(bars.symbols, bars.codes[first], start[first], ends, length, values, bars.side)
 
     finished = np.ones(len(coarse), bool)
@@ -55,19 +56,10 @@ def resample(prices: PriceHistory, length: int, settings: FileSettings) -> Price
     return result
 
 
-def _merged(bars: BarTable, first: Ints, last: Ints) -> Floats:
+def _with_spreads(bars: BarTable, first: Ints, last: Ints) -> Floats:
     """The values of each run of bars, given its first and last rows."""
-    open_, high, low, close, volume, open_spread, close_spread = bars.values[: len(FIELDS)]
-    volumes = np.add.reduceat(np.nan_to_num(volume), first)
-    values = [
-        open_[first],
-        np.maximum.reduceat(high, first),
-        np.minimum.reduceat(low, first),
-        close[last],
-        np.where(np.isnan(np.fmax.reduceat(volume, first)), np.nan, volumes),
-        open_spread[first],
-        close_spread[last],
-    ]
+    spreads = bars.field("open_spread")[first], bars.field("close_spread")[last]
+    values = [*merged(bars.values[: SPREADS.start], first), *spreads]
     # The bid and the ask may reach their extremes in different bars, so each side is merged by itself.
     above_bid = {"bid": 0, "mid": 0.5, "ask": 1}[bars.side]  # as a share of the spread
     for row, extreme, spread in zip((1, 2), (np.maximum, np.minimum), bars.values[len(FIELDS) :], strict=False):
