@@ -2,22 +2,19 @@
 
 import sqlite3
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 from msgspec.structs import replace
 
 from tidewheel.daemon.core import events
 from tidewheel.daemon.core.errors import InputError
-from tidewheel.daemon.core.events import Bar, Bars, Event, Gap, Message, WarmupEnd, WarmupStart, in_order, side_by_side
+from tidewheel.daemon.core.events import Event, Gap, Message, WarmupEnd, WarmupStart, in_order
 from tidewheel.daemon.core.feed import DataRequest, Kind, RecordedFeed, Recording
-from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.core.times import iso
 from tidewheel.daemon.ledger.journal import read_events
+from tidewheel.daemon.ledger.prices import journalled_bars
 from tidewheel.daemon.ledger.reading import reading
 
 _ACTIONS = (events.Split, events.Dividend, events.Delisting, events.Rename)
@@ -60,7 +57,7 @@ class JournalFeed(RecordedFeed):
                 raise InputError(f"{self.path} has no journal; only `tidewheel run` keeps one, and a replay does not")
             (first_start,) = connection.execute("SELECT min(time) FROM starts").fetchone()
             (synthetic,) = connection.execute("SELECT max(json_extract(status, '$.synthetic')) FROM status").fetchone()
-            bars = _bar_tables(connection) if "bars" in self.kinds else []
+            bars = list(journalled_bars(connection)) if "bars" in self.kinds else []
             found = sorted(_as_received(connection, types), key=in_order)
         if not (bars or found):
             raise InputError(f"the journal of {self.path} holds no {self._only or 'data'}")
@@ -98,23 +95,3 @@ def _as_received(connection: sqlite3.Connection, types: set[type[Event]]) -> Ite
 
 def _known_by(event: Event, received: int) -> Event:
     return replace(event, known_at=max(event.known_at, received))
-
-
-def _bar_tables(connection: sqlite3.Connection) -> list[BarTable]:
-    length = attrgetter("length")
-    lone = sorted((bar for _, _, bar in read_events(connection, [Bar, events.EarlierBar])), key=length)
-    together = sorted((bars for _, _, bars in read_events(connection, [Bars])), key=length)
-    return [
-        *(_table_of(list(same)) for _, same in groupby(together, length)),
-        *(BarTable.of(list(same)) for _, same in groupby(lone, length)),
-    ]
-
-
-def _table_of(periods: Sequence[Bars]) -> BarTable:
-    code_of: dict[str, int] = {}
-    codes = np.array([code_of.setdefault(symbol, len(code_of)) for bars in periods for symbol in bars.symbols])
-    counts = [len(bars.symbols) for bars in periods]
-    start, end = np.repeat([(bars.start, bars.known_at) for bars in periods], counts, axis=0).T
-    values = side_by_side([bars.all_values for bars in periods])
-    table = BarTable(tuple(code_of), codes, start, end, periods[0].length, values)
-    return table.take(np.isfinite(table.field("close")))

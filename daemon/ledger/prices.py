@@ -1,4 +1,4 @@
-"""The bars and corporate actions that a run was shown, for its charts.
+"""The bars and corporate actions that a run was shown.
 
 A paper run has them in its journal. A replay keeps those of the symbols that it dealt in, to seven digits.
 """
@@ -13,7 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tidewheel.daemon.core.arrays import Floats, Ints
-from tidewheel.daemon.core.events import Action, Bar, Bars, Delisting, Dividend, EarlierBar, Event, Rename, Split
+from tidewheel.daemon.core.events import (
+    Action,
+    Bar,
+    Bars,
+    Delisting,
+    Dividend,
+    EarlierBar,
+    Event,
+    Rename,
+    Split,
+    side_by_side,
+)
 from tidewheel.daemon.core.tables import BarTable
 from tidewheel.daemon.core.times import FOREVER, WEEK
 from tidewheel.daemon.ledger.codec.events import event_codec
@@ -76,7 +87,7 @@ def read_candles(
     """Each symbol's shortest bars that end in a period, as quoted. A replay of format 1 or 2 kept none."""
     found = defaultdict[str, dict[int, Candles]](dict)
     by_length = defaultdict[int, list[BarTable]](list)
-    for table in (*_stored(connection), *_journalled(connection, since, until)):
+    for table in (*_stored(connection), *journalled_bars(connection, since, until)):
         by_length[table.length].append(table)
     for length, tables in by_length.items():
         for symbol, candles in _by_symbol(tables, sorted(symbols), since, until):
@@ -92,18 +103,25 @@ def _stored(connection: sqlite3.Connection) -> Iterator[BarTable]:
         yield BarTable(tuple(json.loads(names)), np.frombuffer(codes, "<u4"), *times, length, prices)
 
 
-def _journalled(connection: sqlite3.Connection, since: int, until: int) -> Iterator[BarTable]:
-    lone = defaultdict[int, list[Bar]](list)
+def journalled_bars(connection: sqlite3.Connection, since: int = 0, until: int = FOREVER) -> Iterator[BarTable]:
+    """A paper run's bars from about a period: for each length, those that came together, and then the lone ones."""
+    together, lone = defaultdict[int, list[Bars]](list), defaultdict[int, list[Bar]](list)
     kinds: list[Any] = [Bar, Bars, EarlierBar]
     first, before = row_at(connection, since), row_at(connection, until + WEEK)  # a bar can come late
     for _, _, bars in read_events(connection, kinds, before, first):
-        if isinstance(bars, Bar):
-            lone[bars.length].append(bars)
-        else:
-            codes = np.flatnonzero(np.isfinite(bars.close))
-            starts, ends = np.full(len(codes), bars.start), np.full(len(codes), bars.known_at)
-            yield BarTable(bars.symbols, codes, starts, ends, bars.length, bars.values[:_FIELDS, codes])
-    yield from map(BarTable.of, lone.values())
+        (lone if isinstance(bars, Bar) else together)[bars.length].append(bars)
+    yield from (_table_of(together[length]) for length in sorted(together))
+    yield from (BarTable.of(lone[length]) for length in sorted(lone))
+
+
+def _table_of(periods: Sequence[Bars]) -> BarTable:
+    code_of: dict[str, int] = {}
+    codes = np.array([code_of.setdefault(symbol, len(code_of)) for bars in periods for symbol in bars.symbols])
+    counts = [len(bars.symbols) for bars in periods]
+    start, end = np.repeat([(bars.start, bars.known_at) for bars in periods], counts, axis=0).T
+    values = side_by_side([bars.all_values for bars in periods])
+    table = BarTable(tuple(code_of), codes, start, end, periods[0].length, values)
+    return table.take(np.isfinite(table.field("close")))
 
 
 def _by_symbol(tables: list[BarTable], symbols: list[str], since: int, until: int) -> Iterator[tuple[str, Candles]]:

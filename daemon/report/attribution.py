@@ -8,18 +8,18 @@ rest is down to sizes on the days when both held the same symbols on the same si
 import sqlite3
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, groupby, pairwise
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from tidewheel.daemon.core.events import Bar, Bars, Dividend
+from tidewheel.daemon.core.events import Dividend
 from tidewheel.daemon.core.money import natural
 from tidewheel.daemon.core.records import EntryKind, Fill
-from tidewheel.daemon.ledger.journal import read_events
+from tidewheel.daemon.ledger.prices import read_actions, read_candles
 from tidewheel.daemon.ledger.records import read_records
 from tidewheel.daemon.report.runs import LedgerRun
 
@@ -66,7 +66,9 @@ def attribute_gaps(paper: LedgerRun, backtest: LedgerRun) -> list[GapAttribution
     pairs = [(name, name) for name in paper.books if name in backtest.books]
     if len(paper.books) == len(backtest.books) == 1:
         pairs = list(zip(paper.books, backtest.books, strict=True))
-    prices = _JournalPrices(paper.connection)
+    query = "SELECT DISTINCT symbol FROM fill_log"
+    traded = {symbol for run in (paper, backtest) for (symbol,) in run.connection.execute(query)}
+    prices = _JournalPrices(paper.connection, traded)
     return [gap for own, other in pairs if (gap := _gap(_Book(paper, own, prices), _Book(backtest, other, prices)))]
 
 
@@ -134,41 +136,23 @@ class _BarPrices(msgspec.Struct, gc=False):
 
 
 class _JournalPrices:
-    """The bars and dividends that a paper run received."""
+    """The dividends that a paper run received, and its shortest bars of some symbols."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.dividends = [event for _, _, event in read_events(connection, [Dividend])]
-        kinds: list[type[Bar | Bars]] = [Bar, Bars]
-        periods = sorted((event for _, _, event in read_events(connection, kinds)), key=attrgetter("start"))
-        self._starts = [period.start for period in periods]
-        self._periods: list[tuple[dict[str, int], int, Sequence[float], Sequence[float]]] = []
-        self._first: dict[str, int] = {}  # each symbol's first period, so that a search knows where to stop
-        layouts: dict[tuple[str, ...], dict[str, int]] = {}
-        for place, period in enumerate(periods):
-            symbols = (period.symbol,) if isinstance(period, Bar) else period.symbols
-            if (columns := layouts.get(symbols)) is None:
-                columns = layouts[symbols] = {symbol: column for column, symbol in enumerate(symbols)}
-                self._first = dict.fromkeys(symbols, place) | self._first
-            if isinstance(period, Bar):
-                self._periods.append((columns, period.known_at, [period.open], [period.close]))
-            else:
-                self._periods.append((columns, period.known_at, period.open.data, period.close.data))
+    def __init__(self, connection: sqlite3.Connection, symbols: Collection[str]) -> None:
+        self.dividends = [action for action in read_actions(connection) if isinstance(action, Dividend)]
+        self._candles = read_candles(connection, symbols)
 
     def bar(self, symbol: str, time: int) -> _BarPrices | None:
         """The symbol's last bar to have started by then."""
-        first = self._first.get(symbol, len(self._periods))
-        for place in range(bisect_right(self._starts, time) - 1, first - 1, -1):
-            columns, end, opens, closes = self._periods[place]
-            if (column := columns.get(symbol)) is not None:
-                return _BarPrices(self._starts[place], end, opens[column], closes[column])
-        return None
+        if not (own := self._candles.get(symbol)) or (row := own.starts.searchsorted(time, "right") - 1) < 0:
+            return None
+        return _BarPrices(own.starts.item(row), own.ends.item(row), own.values.item(0, row), own.values.item(3, row))
 
     def close(self, symbol: str, time: int) -> float | None:
         """The last close that was known by then."""
-        bar = self.bar(symbol, time - 1)
-        if bar and bar.end > time:
-            bar = self.bar(symbol, bar.start - 1)
-        return bar.close if bar else None
+        if not (own := self._candles.get(symbol)) or (row := own.ends.searchsorted(time, "right") - 1) < 0:
+            return None
+        return own.values.item(3, row)
 
 
 class _RunningTotal:
