@@ -17,6 +17,7 @@ from tidewheel.adapters.formats.sources import is_data
 from tidewheel.daemon.core.errors import InputError, unknown
 from tidewheel.daemon.core.feed import DataRequest, Kind, RecordedFeed, Recording
 from tidewheel.daemon.core.tables import Side
+from tidewheel.daemon.core.timeframes import MONTH
 from tidewheel.daemon.core.times import DAY, SECOND, WEEK, duration
 
 _READERS = {
@@ -83,7 +84,7 @@ class FileFeed(RecordedFeed):
         zones.check_setting(self.timezone or "UTC")  # a typo is reported even if this file has no need of a zone
         spans = (self.bar_length, self.resample) if self.kind in _PRICED else (None, None)
         length, resample = (duration(text) if text else None for text in spans)
-        if length is not None and not SECOND <= length <= DAY and length not in (WEEK, 30 * DAY):
+        if length is not None and not SECOND <= length <= DAY and length not in (WEEK, MONTH):
             raise InputError(f'bar_length = "{self.bar_length}": it must be from "1s" to "1d", or "1w" or "30d"')
         if resample is not None and (resample < SECOND or DAY % resample):
             raise InputError(f'resample = "{self.resample}": it must divide a day, as "15m", "4h" and "1d" do')

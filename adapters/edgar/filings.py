@@ -21,7 +21,7 @@ from tidewheel.adapters.formats import form4
 from tidewheel.adapters.formats.archives import files_in_download
 from tidewheel.adapters.formats.filings import Issuers, Reader
 from tidewheel.adapters.formats.settings import FileSettings
-from tidewheel.daemon.core.errors import InputError, Refused, Unavailable
+from tidewheel.daemon.core.errors import InputError, Refused, Unavailable, some
 from tidewheel.daemon.core.events import Filing, in_order
 from tidewheel.daemon.core.feed import DataRequest, Member, Page, Web
 from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, after_day, in_new_york, new_york_time
@@ -75,9 +75,8 @@ class FilingPoller:
         fetch = _Fetch(self._sec, web, wanted, members, self._whole_market, progress)
         unknown = sorted(set(stocks) - {member.symbol for member in members})
         if unknown and unknown != progress.unknown and not self._whole_market:
-            shown = ", ".join(unknown[:20]) + ", ..." * (len(unknown) > 20)
             progress.notes.append(
-                f"No CIK is known for {shown}, so none of their filings are fetched (a fund has none)"
+                f"No CIK is known for {some(unknown, 20)}, so none of their filings are fetched (a fund has none)"
             )
         progress.unknown = unknown
         days = (wanted.until - fetch.cursor) // DAY

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidewheel.adapters.formats.cells import is_no_symbol
-from tidewheel.adapters.formats.named_columns import midnights_in_utc, parse_named, symbols_of
+from tidewheel.adapters.formats.named_columns import first_of_each, midnights_in_utc, parse_named, symbols_of
 from tidewheel.adapters.formats.observations import ObservationEvents, Observed
 from tidewheel.adapters.formats.period_ends import ends_of, read_dates
 from tidewheel.adapters.formats.settings import FileSettings
@@ -20,6 +20,7 @@ from tidewheel.daemon.core.times import DAY
 COLUMNS = {"symbol": SYMBOL, "date": ("known_at", "as of", "as of date", "effective date", "start date", "time")}
 
 _CODE = re.compile(r"0\d")  # a leading zero, as in a CUSIP
+_UNDATED = 'If rows are dated, say so with columns = { date = "..." }'
 
 
 def load(settings: FileSettings, wanted: DataRequest) -> Recording:
@@ -33,7 +34,7 @@ def load(settings: FileSettings, wanted: DataRequest) -> Recording:
         known = ends + (settings.lag or 0) * ("date" in table)
         for name, column in named.items():
             values = _values(table, column)
-            rows = _first_of_each(table, name, values, codes, ends)
+            rows = first_of_each(table, values, (codes, ends), f"a symbol has another {name}", _UNDATED)
             columns.append(Observed(source.name, name, symbols, codes[rows], known[rows], ends[rows], values[rows]))
         notes += table.notes()
     if not any(len(each.values) for each in columns):
@@ -59,16 +60,3 @@ def _values(table: FileTable, column: str) -> NDArray[np.object_]:
         return numbers.astype(object)
     # NA may be North America, so it counts here as it does among symbols.
     return table.map(column, lambda text: np.nan if is_no_symbol(text) else " ".join(text.split()))
-
-
-def _first_of_each(table: FileTable, name: str, values: NDArray[np.object_], codes: Ints, times: Ints) -> Ints:
-    """The rows that have a value. Of two for one symbol and time the first counts, with a note if they differ."""
-    rows = np.flatnonzero(table.good & (values == values))
-    rows = rows[np.lexsort((times[rows], codes[rows]))]
-    repeated = (np.diff(codes[rows]) == 0) & (np.diff(times[rows]) == 0)
-    if len(clashes := np.sort(rows[1:][repeated & (values[rows[1:]] != values[rows[:-1]])])):
-        problem = f"a symbol has another {name}: {table.where(clashes)}"
-        if len(clashes) * 4 > len(rows):
-            raise InputError(f'{table.name}: {problem}. If rows are dated, say so with columns = {{ date = "..." }}')
-        table.note(f"the first counts where {problem}")
-    return np.delete(rows, np.flatnonzero(repeated) + 1)

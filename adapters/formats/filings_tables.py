@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 
 from tidewheel.adapters.formats import form4
+from tidewheel.adapters.formats.cells.stamps import NO_TIME
 from tidewheel.adapters.formats.settings import FileSettings
-from tidewheel.adapters.formats.table import NO_TIME, SYMBOL, FileTable
+from tidewheel.adapters.formats.table import SYMBOL, FileTable
 from tidewheel.adapters.formats.table_parsing import parse_table
 from tidewheel.daemon.core.arrays import Floats
 from tidewheel.daemon.core.errors import InputError

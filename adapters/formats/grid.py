@@ -46,30 +46,23 @@ class Grid(msgspec.Struct, frozen=True):
         return Grid(self.cells.filter(kept), np.asarray(self.lines)[kept], self.faults)
 
 
-def parquet_header(data: bytes, name: str) -> list[str]:
+def parquet_columns(data: bytes, name: str) -> tuple[list[str], list[pa.DataType]]:
+    """The heading and the type of each."""
     import pyarrow.parquet as pq  # 13 MB that reading a CSV does without
 
     with _reading_parquet(name):
-        return list(pq.read_schema(pa.BufferReader(data)).names)
+        schema = pq.read_schema(pa.BufferReader(data))
+        return schema.names, schema.types
 
 
-def parquet_oddities(data: bytes, name: str) -> set[int]:
-    """The places of the columns that hold neither numbers, moments nor text."""
-    import pyarrow.parquet as pq
-
+def is_odd(kind: pa.DataType) -> bool:
+    """Whether a column of this type holds neither numbers, moments nor text."""
     odd = (pa.types.is_nested, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
-    with _reading_parquet(name):
-        kinds = [getattr(kind, "storage_type", kind) for kind in pq.read_schema(pa.BufferReader(data)).types]
-    return {place for place, kind in enumerate(kinds) if any(test(kind) for test in odd)}
+    return any(test(getattr(kind, "storage_type", kind)) for test in odd)
 
 
-def parquet_moments(data: bytes, name: str) -> list[int]:
-    """The places of the columns that hold dates or timestamps."""
-    import pyarrow.parquet as pq
-
-    with _reading_parquet(name):
-        kinds = pq.read_schema(pa.BufferReader(data)).types
-    return [place for place, kind in enumerate(kinds) if pa.types.is_date(kind) or pa.types.is_timestamp(kind)]
+def is_moment(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
 
 
 def read_parquet(data: bytes, name: str, places: Collection[int]) -> Grid:
@@ -102,7 +95,7 @@ def _usable(column: Column) -> Column:
     kind = column.type
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return pc.binary_join(column.cast(pa.list_(pa.string())), " ")
-    kept = (pa.types.is_integer, pa.types.is_floating, pa.types.is_date, pa.types.is_timestamp)
+    kept = (pa.types.is_integer, pa.types.is_floating, is_moment)
     return column if kind == _TEXT or any(test(kind) for test in kept) else column.cast(pa.string())
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from tidewheel.adapters.formats import sessions
 from tidewheel.adapters.formats.cells import as_symbol
+from tidewheel.adapters.formats.cells.stamps import NO_TIME
 from tidewheel.adapters.formats.layout import key
 from tidewheel.adapters.formats.settings import FileSettings
 from tidewheel.adapters.formats.sources import sources
 from tidewheel.adapters.formats.symbol_lists import is_ticker, read_list
-from tidewheel.adapters.formats.table import NO_TIME, SYMBOL, FileTable
+from tidewheel.adapters.formats.table import SYMBOL, FileTable
 from tidewheel.adapters.formats.table_parsing import best_sheet, parse_table
 from tidewheel.adapters.formats.workbooks import is_workbook
 from tidewheel.daemon.core.errors import InputError, some

@@ -1,15 +1,19 @@
 """Tables of series and of facts, whose columns are named by their own headings or by the user."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidewheel.adapters.formats.cells import zones
+from tidewheel.adapters.formats.layout import Columns
 from tidewheel.adapters.formats.settings import FileSettings
 from tidewheel.adapters.formats.symbols import chosen_symbols
-from tidewheel.adapters.formats.table import Columns, FileTable
+from tidewheel.adapters.formats.table import FileTable
 from tidewheel.adapters.formats.table_parsing import parse_table
 from tidewheel.daemon.core.arrays import Ints
+from tidewheel.daemon.core.errors import InputError
 
 
 def parse_named(
@@ -30,6 +34,22 @@ def symbols_of(table: FileTable) -> tuple[tuple[str, ...], Ints]:
     if "symbol" in table or table.settings.symbol:
         return chosen_symbols(table, None)
     return ("",), np.zeros(len(table), np.int64)
+
+
+def first_of_each(table: FileTable, values: NDArray[Any], keys: Sequence[Ints], clash: str, advice: str) -> Ints:
+    """The rows that have a value, in the order of their keys. Of two with the same keys, the first counts.
+
+    Where they differ, that is noted as a `clash`; or if many do, the table is refused with `advice`.
+    """
+    rows = np.flatnonzero(table.good & (values == values))
+    rows = rows[np.lexsort([key[rows] for key in reversed(keys)])]
+    repeated = np.logical_and.reduce([np.diff(key[rows]) == 0 for key in keys])
+    if len(clashes := np.sort(rows[1:][repeated & (values[rows[1:]] != values[rows[:-1]])])):
+        problem = f"{clash}: {table.where(clashes)}"
+        if len(clashes) * 4 > len(rows):
+            raise InputError(f"{table.name}: {problem}. {advice}")
+        table.note(f"the first counts where {problem}")
+    return np.delete(rows, np.flatnonzero(repeated) + 1)
 
 
 def midnights_in_utc(table: FileTable, midnights: Ints) -> Ints:

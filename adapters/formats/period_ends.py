@@ -56,10 +56,7 @@ def read_dates(table: FileTable, column: str, clock: str | None = None) -> tuple
     """Each row's date or time. Where cells name a period, as 2024-01 and 2024Q1 do: its first day, and that period."""
     if len(table.labels(column)[0]) and (named := _named_periods(table, column)):
         return named
-    read = table.stamps(column, clock, required=True)
-    if (dates := read.midnights()) is not None:
-        read.local[read.present], read.timed = dates, np.zeros(len(table), bool)
-    return read, None
+    return table.stamps(column, clock, required=True).midnights_as_dates(), None
 
 
 def _named_periods(table: FileTable, column: str) -> tuple[Stamps, Period] | None:

@@ -7,11 +7,12 @@ from operator import attrgetter
 import numpy as np
 
 from tidewheel.adapters.formats.cells import as_symbol
+from tidewheel.adapters.formats.cells.stamps import NO_TIME
 from tidewheel.adapters.formats.cells.zones import NEW_YORK_ZONE
 from tidewheel.adapters.formats.period_ends import MONTH, are_firsts, ends_of, read_dates
 from tidewheel.adapters.formats.settings import FileSettings
 from tidewheel.adapters.formats.sources import sources
-from tidewheel.adapters.formats.table import NO_TIME, FileTable
+from tidewheel.adapters.formats.table import FileTable
 from tidewheel.adapters.formats.table_parsing import parse_table
 from tidewheel.daemon.core.arrays import Flags, Floats, Ints
 from tidewheel.daemon.core.errors import InputError, some

@@ -9,7 +9,7 @@ from tidewheel.adapters.formats import period_ends
 from tidewheel.adapters.formats.bars import fields
 from tidewheel.adapters.formats.bars.prices import by_symbol
 from tidewheel.adapters.formats.layout import key
-from tidewheel.adapters.formats.named_columns import midnights_in_utc, parse_named, symbols_of
+from tidewheel.adapters.formats.named_columns import first_of_each, midnights_in_utc, parse_named, symbols_of
 from tidewheel.adapters.formats.observations import ObservationEvents, Observed
 from tidewheel.adapters.formats.period_ends import ONE_DAY, Period, period_named
 from tidewheel.adapters.formats.settings import FileSettings
@@ -37,6 +37,10 @@ _FURTHEST_EAST = 14 * HOUR
 _MOVED = 'a time late on a month\'s last day is taken to start the next month; if it ends its own, set stamped = "end"'
 _FILLED = 'taken as one figure a {0}, since it changes only as a {0} starts; if it is not, set period = "{1}"'
 _IRREGULAR = "the dates follow no pattern, so each row is taken to describe its own day; if not, set period"
+_SEVERAL = (
+    "If it holds several series, give each a column, or pick one with where = { ... }; "
+    'if several symbols, name their column with columns = { symbol = "..." }'
+)
 
 
 def load(settings: FileSettings, wanted: DataRequest) -> Recording:
@@ -93,7 +97,8 @@ class _SeriesReader:
             table.note(f"lag is not used, since {table.heading('known_at')} says when each row was known")
 
     def read(self, name: str, values: Floats) -> Observed:
-        rows = self._without_repeats(name, values)
+        keys = [self._codes, self._times] + ([] if self._released is None else [self._released])
+        rows = first_of_each(self._table, values, keys, f"{name} has another value for a time already given", _SEVERAL)
         known, ends = np.zeros((2, len(rows)), np.int64)
         if self._is_dated and len(rows):
             starts = np.flatnonzero(np.diff(self._codes[rows], prepend=-1))
@@ -111,22 +116,6 @@ class _SeriesReader:
         return Observed(
             self._table.name, name, self._symbols, self._codes[rows], known[current], ends[current], values[rows]
         )
-
-    def _without_repeats(self, name: str, values: Floats) -> Ints:
-        """The rows that have a value, by symbol and time. Of two for one time, the first counts."""
-        rows = np.flatnonzero(self._table.good & ~np.isnan(values))
-        keys = [self._codes, self._times] + ([] if self._released is None else [self._released])
-        rows = rows[np.lexsort([each[rows] for each in reversed(keys)])]
-        repeated = np.logical_and.reduce([np.diff(each[rows]) == 0 for each in keys])
-        if len(clashes := np.sort(rows[1:][repeated & (np.diff(values[rows]) != 0)])):
-            problem = f"{name} has another value for a time already given: {self._table.where(clashes)}"
-            if len(clashes) * 4 > len(rows):
-                raise InputError(
-                    f"{self._table.name}: {problem}. If it holds several series, give each a column, or pick one "
-                    'with where = { ... }; if several symbols, name their column with columns = { symbol = "..." }'
-                )
-            self._table.note(f"the first counts where {problem}")
-        return np.delete(rows, np.flatnonzero(repeated) + 1)
 
     def _ends(self, name: str, rows: Ints, values: Floats, column: Ints) -> tuple[Period, Ints]:
         """The period of one symbol's rows, and when it is over for each. `column` has the rows of all symbols."""

@@ -25,8 +25,6 @@ from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.instruments import canonical
 from tidewheel.daemon.core.times import DAY
 
-__all__ = ["NO_TIME", "SYMBOL", "Columns", "FileTable"]
-
 SYMBOL = ("ticker", "ticker symbol", "stock symbol", "symbols", "tickers", "instrument", "pair", "currency pair")
 
 _LINES_SHOWN = 10
@@ -156,25 +154,25 @@ class FileTable:
         """Which cells match a pattern, once they are in lower case and without punctuation."""
         return self.map(column, lambda text: re.fullmatch(pattern, key(text)), bool)
 
-    def symbols(self, column: str = "symbol", default: str | None = None) -> tuple[tuple[str, ...], Ints]:
+    def symbols(self, default: str | None = None) -> tuple[tuple[str, ...], Ints]:
         """Distinct canonical symbols and each row's position among them; with no such column, the `symbol` setting."""
-        if column not in self:
+        if "symbol" not in self:
             if not (symbol := self.ticker or self.settings.symbol or default):
                 raise InputError(f'{self.name} has no symbol column; say what it holds with symbol = "..."')
             return (canonical(symbol),), np.zeros(len(self), np.int64)
-        texts, codes = self.labels(column)
+        texts, codes = self.labels("symbol")
         spelled, distinct = pd.factorize(np.array(list(map(as_symbol, texts)), object), sort=True)
         for code in np.flatnonzero((distinct == "")[spelled])[:1].tolist():
             example = "" if texts[code].lower() in BLANKS else f", but {texts[code][:40]!r} or the like"
             self.reject((distinct == "")[spelled][codes], f"no symbol{example}")
         return tuple(distinct), spelled[codes]
 
-    def numbers(self, column: str, *, required: bool = False, whole: bool = False) -> Floats:
-        """A column's numbers, NaN where blank. A `required` cell that is blank sets its row aside."""
+    def numbers(self, column: str, *, whole: bool = False) -> Floats:
+        """A column's numbers, NaN where blank."""
         values = numbers.numbers(self.cells(column), self._mark_at_top, partial(self._mark_for, column, whole=whole))
         if not -_LARGEST < values.min(initial=0) <= values.max(initial=0) < _LARGEST:
             unreadable = np.abs(values) >= _LARGEST
-            self._reject_cells(column, unreadable, np.isnan(values) & required)
+            self._reject_unreadable(column, unreadable)
             values[unreadable] = np.nan
         return values
 
@@ -217,7 +215,8 @@ class FileTable:
             read = read.at(self.cells(clock))
             self._clocks[column] = clock
         if not read.present.all():
-            self._reject_cells(column, read.local == stamps.UNREADABLE, (read.local == NO_TIME) & required)
+            self._reject_unreadable(column, read.local == stamps.UNREADABLE)
+            self.reject((read.local == NO_TIME) & required, f"no {self.heading(column) if column in self else column}")
             read.local[~read.present] = NO_TIME
         return read
 
@@ -226,12 +225,12 @@ class FileTable:
         read = self.stamps(column, required=required)
         return np.where(read.present, read.local // DAY * DAY, NO_TIME)
 
-    def times(self, column: str, clock: str | None = None, *, zone: str | None = None, required: bool = False) -> Ints:
+    def times(self, column: str, *, zone: str | None = None, required: bool = False) -> Ints:
         """Moments in UTC; `NO_TIME` where blank. A date alone gives the end of that day in New York (`after_day`).
 
         A time with no zone is in the user's `timezone`, else in `zone` (for a format that fixes one), else refused.
         """
-        return self.moments(self.stamps(column, clock, required=required), column, zone)
+        return self.moments(self.stamps(column, required=required), column, zone)
 
     def moments(self, read: Stamps, column: str, zone: str | None = None) -> Ints:
         """As `times`, for stamps that have been read."""
@@ -319,13 +318,12 @@ class FileTable:
             return self._grid.cells[str(self._places[column])]
         return pa.chunked_array([pa.nulls(len(self), pa.float64())])
 
-    def _reject_cells(self, column: str, unreadable: Flags, blank: Flags) -> None:
+    def _reject_unreadable(self, column: str, unreadable: Flags) -> None:
         if unreadable.any() and self.layout.headed and self.is_text(column):
             self._refuse_other_header(column, np.flatnonzero(unreadable)[:1000])
         if (unreadable := unreadable & self.good).any():
             example = self.cells(column)[int(unreadable.argmax()) :][:1].cast(pa.string())[0].as_py()
             self.reject(unreadable, f"unreadable {self.heading(column)} such as {str(example)[:40]!r}")
-        self.reject(blank, f"no {self.heading(column) if column in self else column}")
 
     def _refuse_other_header(self, column: str, rows: Ints) -> None:
         """Refuse a second header with its columns in another order, as two exports pasted together may have."""

@@ -13,10 +13,11 @@ for source in sources(settings.paths):
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
 from tidewheel.adapters.formats import grid, workbooks
 from tidewheel.adapters.formats.cells import labels, stamps
@@ -59,18 +60,19 @@ def parse_table(
             table.note(remark)
         return table
     if data.startswith(b"PAR1"):
-        layout = Layout("", grid.parquet_header(data, name), [], 1, 0)
+        header, kinds = grid.parquet_columns(data, name)
+        layout = Layout("", header, [], 1, 0)
     else:
-        layout = find_layout(data, name, wanted, settings.columns, unnamed)
+        layout, kinds = find_layout(data, name, wanted, settings.columns, unnamed), []
     places = locate(name, layout, wanted, settings.columns)
-    found = _dates_by_content(data, name, layout, places) if dated and _is_undated(layout, places, dated) else []
+    found = _dates_by_content(layout, kinds, places) if dated and _is_undated(layout, places, dated) else []
     if len(found) == 1:
         places["date"] = found[0]
     filters = positions(layout.header, dict.fromkeys(settings.where, ()), {})
     for column in settings.where.keys() - filters.keys():
         raise InputError(f"{name}: where: {unknown('column', column, layout.header)}")
 
-    taken = {*places.values(), *filters.values(), *(() if layout.separator else grid.parquet_oddities(data, name))}
+    taken = {*places.values(), *filters.values(), *(place for place, kind in enumerate(kinds) if grid.is_odd(kind))}
     for place, heading in enumerate(layout.header):
         if place not in taken and not _NO_HEADING.fullmatch(key(heading)) and others(heading):
             places[f"{OTHER}{place}"] = place
@@ -114,7 +116,7 @@ def _is_undated(layout: Layout, places: Mapping[str, int], dated: Collection[str
     return places.keys().isdisjoint(dated)
 
 
-def _dates_by_content(data: bytes, name: str, layout: Layout, taken: Mapping[str, int]) -> list[int]:
+def _dates_by_content(layout: Layout, kinds: Sequence[pa.DataType], taken: Mapping[str, int]) -> list[int]:
     """The places of the unknown columns that hold dates. A mere number, which could be a volume, is not one."""
     if layout.separator:
         rows = [row for row in layout.sample[:20] if len(row) == len(layout.header)]
@@ -124,5 +126,5 @@ def _dates_by_content(data: bytes, name: str, layout: Layout, taken: Mapping[str
             if sum(not _NUMBER.fullmatch(cell) and stamps.is_date(cell) for cell in cells) * 2 > len(cells)
         ]
     else:
-        found = grid.parquet_moments(data, name)
+        found = [place for place, kind in enumerate(kinds) if grid.is_moment(kind)]
     return [place for place in found if place not in taken.values()]

@@ -6,13 +6,13 @@ import numpy as np
 
 from tidewheel.adapters.formats import sessions
 from tidewheel.adapters.formats.cells.stamps import Stamps
+from tidewheel.adapters.formats.period_ends import usual_step
 from tidewheel.adapters.formats.table import FileTable
 from tidewheel.daemon.core.arrays import Flags, Ints
 from tidewheel.daemon.core.calendars import ALWAYS, FX, Calendar
 from tidewheel.daemon.core.errors import InputError
+from tidewheel.daemon.core.timeframes import MONTH
 from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, SECOND, WEEK, describe
-
-MONTH = 30 * DAY
 
 
 def bar_length(table: FileTable, read: Stamps, symbols: tuple[str, ...], codes: Ints, order: Ints) -> int:
@@ -25,7 +25,7 @@ def bar_length(table: FileTable, read: Stamps, symbols: tuple[str, ...], codes: 
         if not (read.local[order] % DAY).any():
             return DAY
         raise InputError(f'{table.name} has one time for each symbol; say how long a bar is with bar_length = "1h"')
-    length = _usual_step(steps[:-1] if len(steps) > 1 else steps)  # the last row may be a stray
+    length = _length_from(steps[:-1] if len(steps) > 1 else steps)  # the last row may be a stray
     # A coarser bar taken for a finer one would be seen before it had ended.
     if length == DAY and len(steps) > 3 and (shortest := int(steps[:-1].min())) > WEEK:
         raise InputError(
@@ -43,9 +43,9 @@ def bar_length(table: FileTable, read: Stamps, symbols: tuple[str, ...], codes: 
     return length
 
 
-def _usual_step(steps: Ints) -> int:
+def _length_from(steps: Ints) -> int:
     sample = steps[:: len(steps) // 20_000 * 2 + 1]
-    middle = int(np.sort(sample)[(len(sample) - 1) // 2])
+    middle = usual_step(sample)
     if sample.min() >= 20 * HOUR or (middle >= 23 * HOUR and (sample < 12 * HOUR).mean() < 0.05):
         if len(sample) >= 3 and 27 * DAY <= middle <= 33 * DAY:
             return MONTH

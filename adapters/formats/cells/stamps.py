@@ -68,6 +68,14 @@ class Stamps(msgspec.Struct):
         """These stamps, with a date alone standing for its midnight, which some programs leave out."""
         return Stamps(self.local, self.offset, np.broadcast_to(True, len(self.local)))
 
+    def midnights_as_dates(self) -> "Stamps":
+        """These stamps; or their dates, if every one is a midnight."""
+        if (dates := self.midnights()) is None:
+            return self
+        local = self.local.copy()
+        local[self.present] = dates
+        return Stamps(local, self.offset, np.zeros(len(local), bool))
+
     def midnights(self) -> Ints | None:
         """The dates, if every stamp is a midnight: as written, or in UTC or New York before a change of zone."""
         written = self.local[self.present]

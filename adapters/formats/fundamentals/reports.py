@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tidewheel.adapters.formats.cells.stamps import NO_TIME
 from tidewheel.adapters.formats.cells.zones import NEW_YORK_ZONE
-from tidewheel.adapters.formats.layout import key
+from tidewheel.adapters.formats.layout import Columns, key
 from tidewheel.adapters.formats.statements import BALANCES, FLOWS, LEAST_EPS, Fact, from_filings, statement
-from tidewheel.adapters.formats.table import NO_TIME, SYMBOL, Columns, FileTable
+from tidewheel.adapters.formats.table import SYMBOL, FileTable
 from tidewheel.daemon.core.arrays import Flags, Floats, Ints
 from tidewheel.daemon.core.errors import InputError
 from tidewheel.daemon.core.events import Statement

@@ -52,11 +52,7 @@ def plain_text(body: str) -> str:
 def stamps(table: FileTable, column: str, required: bool = True) -> Stamps:
     """A column's stamps, with the clock column if there is one. Midnights throughout are taken for dates."""
     apart = column != "known_at" and "clock" in table and table.cells("clock") != table.cells(column)
-    clock = "clock" if apart else None
-    read = table.stamps(column, clock, required=required)
-    if (dates := read.midnights()) is not None:
-        read.local[read.present], read.timed = dates, np.zeros(len(table), np.bool_)
-    return read
+    return table.stamps(column, "clock" if apart else None, required=required).midnights_as_dates()
 
 
 def moments(table: FileTable, column: str, required: bool = True) -> tuple[Ints, Flags]:

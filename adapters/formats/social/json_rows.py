@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from tidewheel.adapters.formats.grid import Grid
-from tidewheel.adapters.formats.layout import Layout, positions
+from tidewheel.adapters.formats.layout import Columns, Layout, positions
 from tidewheel.adapters.formats.settings import FileSettings
-from tidewheel.adapters.formats.table import Columns, FileTable
+from tidewheel.adapters.formats.table import FileTable
 from tidewheel.daemon.core.errors import InputError
 
 _OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{\s*["}])')
