@@ -23,10 +23,9 @@ _environment = Environment(
 _environment.filters |= {"cells": table_text, "wordy": wordy_columns, "kind": lambda part: type(part).__name__}
 
 
-def render(page: HtmlPage, more_script: str = "") -> str:
-    body, figures = render_sections(page.sections)
+def render(page: HtmlPage) -> str:
+    body, figures = _sections(page.sections)
     script = "".join(files(__package__).joinpath(f"templates/{name}.js").read_text("utf-8") for name in _SCRIPTS)
-    script += more_script
     return _environment.get_template("page.html").render(
         page=page,
         body=body,
@@ -37,7 +36,7 @@ def render(page: HtmlPage, more_script: str = "") -> str:
     )
 
 
-def render_sections(sections: Sequence[PageSection]) -> tuple[str, list[Part]]:
+def _sections(sections: Sequence[PageSection]) -> tuple[str, list[Part]]:
     """The HTML, and the figures and data tables that its empty places refer to by position."""
     figures: list[Part] = []
 

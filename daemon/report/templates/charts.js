@@ -74,6 +74,10 @@ function zoom(chart, factor, shift = 0) {
   return Plotly.relayout(chart, change);
 }
 
+document.addEventListener("click", ({ target }) => {
+  if (target.dataset.zoom) zoom(target.closest(".card").querySelector(".chart"), +target.dataset.zoom);
+});
+
 function padded(low, high) {
   const margin = (high - low || Math.abs(high) / 50 || 1) * 0.06;
   return [low - margin, high + margin];

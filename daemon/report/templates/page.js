@@ -69,7 +69,6 @@ document.addEventListener("change", ({ target }) => {
 document.addEventListener("click", (event) => {
   const [row, link] = [".scorecard tbody tr", "nav a[href^='#']"].map((selector) => event.target.closest(selector));
   if (event.target.id === "theme") switchTheme();
-  else if (event.target.dataset.zoom) zoom(event.target.closest(".card").querySelector(".chart"), +event.target.dataset.zoom);
   else if (row && bookPicker) showBook((bookPicker.value = row.dataset.book));
   else if (link) {
     event.preventDefault(); // in a notebook's frame, the link would load the notebook

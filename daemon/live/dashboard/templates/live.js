@@ -96,9 +96,7 @@ form.addEventListener("input", () => {
 form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("popstate", () => go(() => form.reset()));
 document.addEventListener("click", (event) => {
-  const { target } = event;
-  const link = target.closest("a[href^='?']");
-  if (target.dataset.zoom) zoom(target.closest(".card").querySelector(".chart"), +target.dataset.zoom);
+  const link = event.target.closest("a[href^='?']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   clearTimeout(typing);
