@@ -8,10 +8,11 @@ function element(tag, properties = {}, ...children) {
 
 const numbers = (options) => new Intl.NumberFormat("en-US", options).format;
 const decimals = (count) => ({ minimumFractionDigits: count, maximumFractionDigits: count });
+const UNITS = { maximumFractionDigits: 6 }; // all that the ledger keeps: a part of a coin can be worth much
 const FORMATS = {
   text: String,
-  count: numbers({}),
-  units: numbers({ maximumFractionDigits: 4, signDisplay: "exceptZero" }),
+  count: numbers(UNITS),
+  units: numbers({ ...UNITS, signDisplay: "exceptZero" }),
   price: numbers({ maximumSignificantDigits: 7 }),
   amount: numbers(decimals(2)),
   money: numbers({ ...decimals(2), signDisplay: "exceptZero" }),

@@ -259,3 +259,13 @@ def test_an_old_replay_draws_its_trades_on_its_daily_closes(browser, tmp_path):
     with visit(browser, (tmp_path / "page.html").as_uri()) as page:
         expect(page.locator("#explorer")).to_contain_text("This ledger keeps only daily closes")
         assert plotted(page, "Trade chart")["Bought"]["y"]
+
+
+def test_a_small_part_of_a_coin_is_shown_in_full(browser, tmp_path):
+    bars = hourly("BTCUSD", f"{MONDAY}T00:00", 90_000, 91_000, 92_000)
+    books = {"s": {"use": acting(lambda ctx: ctx.order("BTCUSD", 0.00042))}}
+    replay({"feeds": {"m": feed(bars)}, "strategies": books}).plot(tmp_path / "page.html")
+
+    with visit(browser, (tmp_path / "page.html").as_uri()) as page:
+        expect(page.locator("#explorer")).to_contain_text("long 0.00042")
+        assert "+0.00042" in rows(page, "Holdings")[0]
