@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 
 from tests.support.files import closes, load, rows, told, write
-from tests.support.workbooks import workbook, zipped
+from tests.support.workbooks import binary_workbook, workbook, zipped
 from tidewheel.daemon.core.errors import InputError
 
 DAYS = "date,close\n2024-03-13,50.125\n2024-03-14,51\n"
@@ -20,6 +20,16 @@ def test_a_workbook_reads_as_its_csv_does_and_names_rows_and_other_sheets(tmp_pa
     assert rows(recording) == rows(load(write(tmp_path, DAYS, "ACME.csv")))
     assert "line 5" in told(recording)
     assert "only its sheet Prices is read, and not Notes" in told(recording)
+
+
+@pytest.mark.parametrize("suffix", ["xlsm", "xlsb"])
+def test_a_workbook_with_macros_or_in_binary_reads_alike_and_not_if_it_is_cut_short(tmp_path, suffix):
+    cells = [["date", "close"], [datetime(2024, 3, 13), 50.125], ["14 March 2024", 51]]
+    content = binary_workbook(cells) if suffix == "xlsb" else workbook(macros=b"never run", Prices=cells)
+
+    assert rows(load(write(tmp_path, content, f"ACME.{suffix}"))) == rows(load(write(tmp_path, DAYS, "ACME.csv")))
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
+        load(write(tmp_path, content[:-40], f"ACME.{suffix}"))
 
 
 def test_the_sheet_setting_chooses_one(tmp_path):
