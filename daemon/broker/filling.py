@@ -8,7 +8,7 @@ from tidewheel.daemon.broker.exits import cancel_entries_behind, follow_fill
 from tidewheel.daemon.core.arrays import Floats
 from tidewheel.daemon.core.events import Bars
 from tidewheel.daemon.core.money import SCALE
-from tidewheel.daemon.core.records import Fill, LedgerEntry, Order, Record
+from tidewheel.daemon.core.records import NIGHTLY, Fill, LedgerEntry, Order, Record
 from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.books import Position, Valuation
 from tidewheel.daemon.portfolio.securities import Security
@@ -48,7 +48,12 @@ class FillingBroker(Broker):
         self.records.append(record)
         self.account.apply(record)
         if type(record) is LedgerEntry:
-            self.forget_review()
+            self._safe_loss -= abs(record.cash)
+            reviewed = self._reviewed.get(record.strategy) if record.kind in NIGHTLY else None
+            if reviewed:
+                reviewed.balance += record.cash
+            elif record.kind not in NIGHTLY or self._safe_loss <= 0.0:
+                self.forget_review()
 
     def forget_review(self) -> None:
         """Have the books valued afresh, since they have changed by more than their last review allowed for."""
