@@ -25,7 +25,7 @@ class SafeCloses(NamedTuple):
 
     def hold(self, bars: Bars) -> bool:
         closes = bars.close
-        return bars.symbols == self.symbols and bool(((self.lows < closes) & (closes < self.highs)).all())
+        return bars.symbols == self.symbols and all(((self.lows < closes) & (closes < self.highs)).data)
 
 
 class FillingBroker(Broker):

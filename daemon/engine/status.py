@@ -181,4 +181,4 @@ def _state(engine: Engine, book: Book, model: ModelStatus | None) -> tuple[str, 
         return "trading", f"an order was refused: {refusal}"
     if runner.ctx.explanation.startswith("warming up"):
         return "warming up", runner.ctx.explanation
-    return "trading", runner.ctx.explanation or ("" if book.active else "the strategy wants no position")
+    return "trading", runner.ctx.explanation or ("" if book.active else "it has no position and no open order")

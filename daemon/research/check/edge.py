@@ -24,7 +24,7 @@ from tidewheel.daemon.research.check.other_brokers import InstantBroker, LateBro
 _BEST_TRADES = 5
 _PRICED = [name for name in Costs.__struct_fields__ if name not in ("spread_bps", "volume_share", "interest")]
 
-Trade = tuple[float, int]  # its profit after all costs, and when it was closed
+_TradeProfit = tuple[float, int]  # its profit after all costs, and when it was closed
 
 
 class Case(msgspec.Struct, frozen=True):
@@ -77,7 +77,7 @@ def _times(costs: Costs, factor: float) -> Costs:
     return replace(costs, interest=interest, volume_share=costs.volume_share * bool(factor), **priced)
 
 
-def _trades_in(records: Sequence[Record], book: Book) -> list[Trade]:
+def _trades_in(records: Sequence[Record], book: Book) -> list[_TradeProfit]:
     """A replay's trades. One that is still open counts at its last price."""
     symbols = {record.symbol for record in records if type(record) is Fill}
     builder = TradeBuilder({symbol: book[symbol].security.instrument.asset_class for symbol in symbols})
@@ -89,7 +89,7 @@ def _trades_in(records: Sequence[Record], book: Book) -> list[Trade]:
     ]
 
 
-def _without(curve: Curve, trades: Iterable[Trade]) -> Curve:
+def _without(curve: Curve, trades: Iterable[_TradeProfit]) -> Curve:
     """A curve from which each of these trades' gain is taken, on the day that it ended."""
     kept = np.ones(len(curve.times))
     for profit, closed in trades:
