@@ -71,7 +71,8 @@ def commands(workload: str, folder: Path, peers: dict[str, Path], every: bool) -
         if workload != "W6":
             return [*TIDEWHEEL, "replay", config, "--json", "--db", folder / "run.db", "--overwrite"]
         grid = [f"--param={name}={','.join(map(str, values))}" for name, values in GRID.items()]
-        return [*TIDEWHEEL, "sweep", config, *grid, "--objective", "profit", "--json", "--fresh"]
+        record = folder / f"sweep-{costs}.db"
+        return [*TIDEWHEEL, "sweep", config, *grid, "--objective", "profit", "--json", "--db", record, "--fresh"]
 
     found = {"tidewheel": tidewheel(), "tidewheel, realistic costs": tidewheel("realistic")}
     if workload == "W1" and every:

@@ -151,7 +151,7 @@ class Account(dict[str, Book]):
         if order.reduce_only:
             security.trailing.discard(order_id)
             position.book.margin_orders.discard(order_id)
-        if not (position.units or (security.orders and position.orders())):
+        if not (position.units or position.orders()):
             position.book.active.pop(order.symbol, None)
 
     def _apply_entry(self, entry: LedgerEntry) -> None:

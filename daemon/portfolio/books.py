@@ -82,7 +82,8 @@ class Position:
 
     def orders(self) -> list[Order]:
         """Its open orders, in the order in which they were last placed or changed."""
-        return [order for order in self.security.orders.values() if order.strategy == self.book.name]
+        orders = self.security.orders
+        return [order for order in orders.values() if order.strategy == self.book.name] if orders else []
 
     def worst_case_position(self, market: int = 0, resting: int = 0) -> int:
         """The most units, long or short, that its open orders could lead to, with one more of either kind."""
@@ -102,10 +103,14 @@ class HighWaterMark:
 
     def note(self, time: int, equity: int) -> None:
         """Count a day's equity towards the peak, in place of any that the day had."""
-        is_new, self.recent[time] = time not in self.recent, equity
-        if len(self.recent) > _ROWS_KEPT:
-            self._older_peak = max(self._older_peak, self.recent.pop(next(iter(self.recent))))
-        self.peak = max(self.peak, equity) if is_new else max(self._older_peak, *self.recent.values())
+        recent = self.recent
+        is_new, recent[time] = time not in recent, equity
+        if len(recent) > _ROWS_KEPT and (oldest := recent.pop(next(iter(recent)))) > self._older_peak:
+            self._older_peak = oldest
+        if not is_new:
+            self.peak = max(self._older_peak, *recent.values())
+        elif equity > self.peak:
+            self.peak = equity
 
     def reset(self, time: int, equity: int) -> None:
         self.day = self.peak = self._older_peak = equity
