@@ -122,6 +122,9 @@ class StrategyRunner:
         """The time of the last thing that the strategy was shown."""
         return max(self._last_told, self.history.last_end)
 
+    def date_orders_from(self, time: int) -> None:
+        self._last_told = max(self._last_told, time)
+
     def set_back(self, now: int) -> None:
         self._last_told, self._last_news = min(self._last_told, now), min(self._last_news, now)
         self._deferred = self._no_deferred_intents()
