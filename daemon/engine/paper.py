@@ -22,7 +22,7 @@ from tidewheel.daemon.core.events import (
     Start,
     Tick,
 )
-from tidewheel.daemon.core.records import NIGHTLY, CashReturn, Fill, LedgerEntry, Record
+from tidewheel.daemon.core.records import NIGHTLY, CashReturn, Fill, Halt, LedgerEntry, Record
 from tidewheel.daemon.core.times import WEEK
 from tidewheel.daemon.engine.closed_days import RestatingDayEnd
 from tidewheel.daemon.engine.engine import Engine
@@ -172,6 +172,10 @@ class PaperEngine(Engine):
                 self.account[record.strategy][record.symbol].remember(record)
             elif type(record) is CashReturn or (type(record) is LedgerEntry and record.kind in NIGHTLY):
                 self._charges.append(record)
+            elif type(record) is Halt and not record.halted:  # a bar that ended in the halt may be on its way
+                for name, runner in self.runners.items():
+                    if record.strategy in ("", name):
+                        runner.date_orders_from(now)
         self._charges = [each for each in self._charges if each.time > self.securities.last_bar_end]
 
     def _note_taken(self, bars: Bar | Bars) -> None:

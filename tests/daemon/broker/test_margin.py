@@ -153,6 +153,7 @@ def test_flatten_can_close_one_symbol_which_stays_closed_until_it_is_resumed(dae
     assert [(book["state"], book["why"]) for book in status(running.db)["books"]] == [("trading", "halted in EURUSD")]
 
     tidewheel("resume", running.db, "--symbol", "EURUSD")
+    running.at(running.now + 1)
     live(running, *(bars[6:] for bars in markets))
     assert query(running.db, "SELECT symbol, units FROM positions") == [("EURUSD", 1000), ("GBPUSD", 1000)]
 

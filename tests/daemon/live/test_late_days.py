@@ -52,6 +52,32 @@ def test_a_message_that_overtakes_a_bar_cannot_trade_at_an_earlier_open(tmp_path
     assert [fill] == query(replayed(config, [*bars, message], tmp_path / "replay.db"), sql)
 
 
+class Wants(Strategy):
+    symbol = "EURUSD"
+
+    def on_bar(self, bar, ctx):
+        ctx.target(bar.symbol, 1000)
+
+
+@pytest.mark.parametrize(("resume_delay", "price"), [(SECOND, 1.13), (-SECOND, 1.12)])
+@pytest.mark.parametrize("scope", [(), ("--strategy", "s")])
+def test_a_resume_that_overtakes_a_bar_opens_nothing_at_a_price_from_the_halt(tmp_path, scope, resume_delay, price):
+    bars = hourly("EURUSD", "2024-03-05T10:00", 1.10, 1.11, 1.12, 1.13, 1.14)
+    with Simulated(configured(Wants), tmp_path / "paper.db", bars[0].start) as daemon:
+        daemon.start()
+        daemon.status()
+        tidewheel("halt", daemon.db, *scope)
+        for bar in bars:
+            if bar is bars[1]:
+                tidewheel("resume", daemon.db, *scope)
+                daemon.at(bar.known_at + resume_delay).start()
+            daemon.at(bar.known_at + 2 * SECOND).bring(bar)
+            daemon.status()
+
+    assert query(daemon.db, "SELECT units, price FROM fills") == [(1000, price)]
+    assert tidewheel("verify", daemon.db).exit_code == 0
+
+
 class Hold(Strategy):
     units: ClassVar = {"AAA": 100, "BBB": -40}
 
