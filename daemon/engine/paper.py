@@ -169,7 +169,7 @@ class PaperEngine(Engine):
         self._day_end.note_records(records, event, now)
         for record in records:
             if type(record) is Fill and self.securities[record.symbol].is_stock:
-                self.account[record.strategy][record.symbol].remember(record)
+                self.account[record.strategy][record.symbol].remember(self._as_priced(record, event))
             elif type(record) is CashReturn or (type(record) is LedgerEntry and record.kind in NIGHTLY):
                 self._charges.append(record)
             elif type(record) is Halt and not record.halted:  # a bar that ended in the halt may be on its way
@@ -177,6 +177,14 @@ class PaperEngine(Engine):
                     if record.strategy in ("", name):
                         runner.date_orders_from(now)
         self._charges = [each for each in self._charges if each.time > self.securities.last_bar_end]
+
+    def _as_priced(self, fill: Fill, event: Event) -> Fill:
+        """Date the sale of a split's fraction at its price, which still holds any dividend that has gone ex since."""
+        if not (isinstance(event, Split) and event.symbol == fill.symbol):
+            return fill
+        security = self.securities[fill.symbol]
+        last_split = max(each.known_at for each in (event, *security.recent_actions) if isinstance(each, Split))
+        return replace(fill, time=max(security.priced_at, last_split + 1))  # its units are the newest shares
 
     def _note_taken(self, bars: Bar | Bars) -> None:
         for symbol in _symbols(bars):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.support.clocks import Machine
 from tests.support.commands import tidewheel
 from tests.support.daemons import count
-from tests.support.markets import daily, ex_date, hourly, query
+from tests.support.markets import acting, daily, ex_date, hourly, query
 from tests.support.simulation import Simulated
 from tidewheel.daemon.core.errors import TidewheelError
 from tidewheel.daemon.core.events import Bars, Delisting, Dividend, Split
@@ -65,6 +65,29 @@ def test_a_bar_that_was_set_aside_is_taken_once_a_late_split_explains_it(daemon,
     daemon.bring(Split(ex_date("2024-03-07"), "AAA", 0.02), old=old)
     daemon.at("2024-03-08T00:00")
     assert query(daemon.db, "SELECT equity FROM equity WHERE time LIKE '2024-03-07%'") == [(10_000 + 2 * 50,)]
+
+
+@pytest.mark.parametrize(
+    ("split_told", "last_bar", "ex_day", "entitled"),
+    [
+        ("2024-03-11T12:00", "2024-03-08", "2024-03-11", 12),
+        ("2024-03-11T22:00", "2024-03-11", "2024-03-11", 12.5),
+        ("2024-03-08T05:00", "2024-03-07", "2024-03-07", 100),
+    ],
+    ids=["sold with the dividend", "sold without it", "a dividend from before the split"],
+)
+def test_a_splits_fraction_has_a_late_dividend_once(tmp_path, split_told, last_bar, ex_day, entitled):
+    config = configured(acting(lambda ctx: ctx.order("AAA", 100)))
+    config["strategies"]["s"]["whole_shares"] = True
+    bars = daily("AAA", "2024-03-05", 50, 50, 50, 400, 399)
+    with Simulated(config, tmp_path / "paper.db", bars[0].start) as daemon:
+        daemon.start()
+        live(daemon, *(bar for bar in bars if iso(bar.start)[:10] <= last_bar))
+        daemon.at(split_told).bring(Split(ex_date("2024-03-08"), "AAA", 0.125))
+        daemon.at("2024-03-12T12:00").bring(Dividend(ex_date(ex_day), "AAA", 1))
+
+    assert query(daemon.db, "SELECT units FROM fills") == [(100,), (-0.5,)]
+    assert query(daemon.db, "SELECT sum(cash) / 1e6 FROM entry_log WHERE kind = 'dividend'") == [(entitled,)]
 
 
 def test_a_first_bar_that_comes_after_the_next_days_dividend_still_counts(daemon):
