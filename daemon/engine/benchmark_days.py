@@ -1,5 +1,6 @@
 """What a benchmark was worth on each day that has ended, kept so that late prices can restate its returns."""
 
+from collections.abc import Mapping
 from math import prod
 
 import msgspec
@@ -15,6 +16,7 @@ class _Day(msgspec.Struct):
     end: dict[str, float] = {}
     is_rebalanced: bool = False  # whether it bought equal amounts afresh at this day's closes
     carry: float = 1.0  # the growth from its night
+    bought_at: int = 0  # when it had last rebalanced, before this day's end
 
     def price_growth(self) -> float:
         """Its end over its start. A symbol with no start was bought when the book opened, for 1."""
@@ -32,6 +34,7 @@ class BenchmarkDays:
     def end_day(self, time: int, carry: float) -> None:
         """Note its value, before any rebalancing, and its growth from the night's carry."""
         self._today.end, self._today.carry = self._benchmark.values(), carry
+        self._today.bought_at = self._benchmark.rebalanced_at
         self._days[time] = self._today
 
     def begin_day(self, time: int) -> None:
@@ -40,12 +43,16 @@ class BenchmarkDays:
         self._days[time].is_rebalanced = self._benchmark.rebalanced_at == time
 
     def keep(self, first: int, last: int) -> None:
-        """Forget the days that ended before `first`, and take back those that ended after `last`."""
-        if too_soon := [day for time, day in self._days.items() if time > last]:
-            growth = prod(day.price_growth() for day in too_soon)  # it may have rebalanced since, so scale its shares
-            self._today = _Day({symbol: value / growth for symbol, value in self._today.start.items()})
-            self._benchmark.rebalanced_at = min(self._benchmark.rebalanced_at, last)
         self._days = {time: day for time, day in self._days.items() if first <= time <= last}
+
+    def reopen(self, time: int, closes: Mapping[Security, float]) -> None:
+        """Go back to the shares that it held before a day ended, given that day's closes in today's shares."""
+        day = self._days[time]
+        held = [security for security in closes if security.symbol in day.end]
+        self._benchmark.rebalance(held, day.bought_at)
+        for security in held:
+            self._benchmark.adjust(security, closes[security] / (security.close * day.end[security.symbol]))
+        self._today = _Day(day.start)
 
     def growth(self, since: int, until: int) -> float:
         return prod(day.price_growth() * day.carry for time, day in self._days.items() if since < time <= until)

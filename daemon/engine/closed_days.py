@@ -20,7 +20,7 @@ from tidewheel.daemon.engine.halts import RiskManager
 from tidewheel.daemon.engine.plan import EnginePlan
 from tidewheel.daemon.engine.runner import StrategyRunner
 from tidewheel.daemon.portfolio.account import Account
-from tidewheel.daemon.portfolio.securities import Securities, price_after
+from tidewheel.daemon.portfolio.securities import Securities, Security, price_after
 from tidewheel.daemon.portfolio.totals import BookTotals
 
 KEPT_FOR = 100 * DAY  # before the newest bar; and for as long as a position lacks its bars
@@ -153,6 +153,9 @@ class RestatingDayEnd(DayEnd):
 
     def reopen(self, time: int) -> None:
         """Forget the days from a time on, which a clock that was fast has ended too soon."""
+        for day in self._since(time)[:1]:
+            for benchmark in self._benchmarks.values():
+                benchmark.reopen(day.time, self._adjusted_closes(day))
         self._keep(0, time - 1)
         self._outdated = {each for each in self._outdated if each < time}
         if self._last >= time:
@@ -174,9 +177,15 @@ class RestatingDayEnd(DayEnd):
         """Rebalance a benchmark at the closes of a day that has ended, though newer prices may have come."""
         self._advance_benchmark(runner, day.time)
         self._benchmarks[runner.name].begin_day(day.time)
-        for symbol, (_, close) in day.prices.items():
-            security, adjusted = self._securities[symbol], self._after_actions(symbol, close, day.time + 1, FOREVER)
-            runner.benchmark.adjust(security, adjusted / security.close)
+        for security, close in self._adjusted_closes(day).items():
+            runner.benchmark.adjust(security, close / security.close)
+
+    def _adjusted_closes(self, day: ClosedDay) -> dict[Security, float]:
+        """A day's closes, after the splits and dividends since."""
+        return {
+            self._securities[symbol]: self._after_actions(symbol, close, day.time + 1, FOREVER)
+            for symbol, (_, close) in day.prices.items()
+        }
 
     def _keep(self, first: int, last: int) -> None:
         self._days = [day for day in self._days if first <= day.time <= last]

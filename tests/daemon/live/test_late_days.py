@@ -8,8 +8,8 @@ from tests.support.commands import tidewheel
 from tests.support.markets import daily, ex_date, feed, hourly, query
 from tests.support.simulation import Simulated
 from tidewheel.daemon import replay
-from tidewheel.daemon.core.events import Bar, Bars, Dividend, Message, Split
-from tidewheel.daemon.core.times import HOUR, MINUTE, SECOND, iso
+from tidewheel.daemon.core.events import Bar, Bars, ClockSetBack, Dividend, Message, Split
+from tidewheel.daemon.core.times import DAY, HOUR, MINUTE, SECOND, iso
 from tidewheel.strategies import Strategy
 
 
@@ -161,6 +161,28 @@ def test_a_day_is_restated_for_each_stock_whose_bar_comes_late(tmp_path, between
 def test_the_benchmark_is_rebalanced_at_the_days_own_closes_though_they_are_late(tmp_path, delay):
     events = daily("AAA", "2024-03-05", *AAA * 4) + daily("BBB", "2024-03-05", *BBB * 4)
     assert_same_rows(*live_and_replayed(tmp_path, events, delay))
+
+
+@pytest.mark.parametrize("actions", [False, True], ids=["plain", "with a split under the wrong time"])
+def test_a_benchmark_that_a_fast_clock_has_rebalanced_gets_its_shares_back(tmp_path, actions):
+    # It is rebalanced on 18 March.
+    closes = [close / 2 if actions and day > 9 else close for day, close in enumerate(AAA * 2)]
+    aaa, bbb = daily("AAA", "2024-03-05", *closes), daily("BBB", "2024-03-05", *BBB * 2)
+    splits = [Split(ex_date("2024-03-19"), "AAA", 2)] * actions
+    config, days = configured(Hold, symbols=["AAA", "BBB"]), [Bars.gather(each) for each in zip(aaa, bbb, strict=True)]
+    with Simulated(config, tmp_path / "paper.db", days[0].known_at + MINUTE) as daemon:
+        daemon.start(days[:1])
+        for bars in days[1:9]:
+            daemon.at(bars.known_at + SECOND).bring(bars)
+        now = aaa[9].known_at + SECOND
+        daemon.at(now).bring(aaa[9])
+        daemon.at(now + 40 * DAY).bring(*splits)
+        daemon.session.step(ClockSetBack(now), now)
+        daemon.at(now).bring(bbb[9])
+        publish_late(daemon, aaa[10:] + bbb[10:], SECOND)
+
+    expected = equity_rows(replayed(config, aaa + bbb + splits, tmp_path / "replay.db"))
+    assert_same_rows(equity_rows(daemon.db), expected)
 
 
 def test_the_benchmark_starts_with_the_very_first_bar_though_that_is_late(tmp_path):
