@@ -12,6 +12,7 @@ from tidewheel.daemon.core.events import (
     Bar,
     Bars,
     ClockSetBack,
+    Delisting,
     Dividend,
     EarlierBar,
     Event,
@@ -71,6 +72,7 @@ class PaperEngine(Engine):
             self.expiries = LiveExpiries(self.securities)
         self.announced: dict[str, Action] = {}  # by key: the corporate actions that have yet to be taken
         self.renames: dict[str, Rename] = {}  # by old symbol
+        self.delistings: dict[str, Delisting] = {}  # by symbol: the latest
         self.last_actions: dict[str, int] = {}  # by symbol: when its latest split or dividend took effect
         self.actions_taken = 0
         self._taken: defaultdict[str, dict[int, _TakenBars]] = defaultdict(dict)  # by symbol and length
@@ -198,6 +200,8 @@ class PaperEngine(Engine):
         self._drop_announcements(action)
         if isinstance(action, Split | Dividend):
             self.last_actions[action.symbol] = max(action.known_at, self.last_actions.get(action.symbol, 0))
+        elif isinstance(action, Delisting):
+            self.delistings[action.symbol] = action
         if not isinstance(action, Rename):
             return
         old, new = action.symbol, action.new_symbol

@@ -73,6 +73,8 @@ class Admission:
 
     def _time_due(self, action: Action) -> int:
         security, time = self._securities[action.symbol], action.known_at
+        if self._delisting_after(action):
+            return time  # no more bars will come
         calendar, last, length = security.instrument.calendar, security.last_bar_end, security.bar_length
         renames = (each for each in self._engine.announced.values() if isinstance(each, Rename))
         if any(each.new_symbol == action.symbol and in_order(each) < in_order(action) for each in renames):
@@ -114,10 +116,21 @@ class Admission:
         """An action, and then any bar that seemed absurd only because it came first."""
         if isinstance(action, Delisting):
             self._plausibility.alert_on_missing_bars(action)
-        yield action
+        delisting = self._delisting_after(action)
+        # With no payout it was closed out at its last price, which may be from before this action and so include it.
+        if not delisting or delisting.payout is not None or self._securities[action.symbol].already_reflects(action):
+            yield action
+            if delisting and isinstance(action, Split):  # again, an instant later, for the shares that this adds
+                yield replace(delisting, known_at=delisting.known_at + 1)
         self._engine.announced.pop(action.key, None)  # even if it was not taken, it is not offered again
         if isinstance(action, Split) and (bar := self._plausibility.explained_by(action)):
             yield from self.admit(bar, bar.known_at)
+
+    def _delisting_after(self, action: Action) -> Delisting | None:
+        """The delisting that has been taken, if this is a split or a dividend from before it."""
+        security, delisting = self._securities[action.symbol], self._engine.delistings.get(action.symbol)
+        is_gone = isinstance(action, Split | Dividend) and security.delisted_at >= security.last_bar_end
+        return delisting if delisting and is_gone and action.known_at <= delisting.known_at else None
 
     def _actions_before(self, symbol: str, time: int) -> Iterator[Event]:
         """The announced actions that a symbol's price of this time already reflects."""

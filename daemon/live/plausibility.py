@@ -105,7 +105,7 @@ class Plausibility:
             self._alert(
                 "bad_data",
                 f"{security.symbol} is delisted, and has had no bar since {iso(security.last_bar_end)}. "
-                "If it split or paid a dividend after that, its payout is wrong",
+                "If it split or paid a dividend after that, its payout is wrong until a feed reports that",
             )
 
     def _without_stray_extremes(self, bar: Bar) -> Bar:

@@ -105,6 +105,35 @@ def test_a_payout_without_the_stocks_last_bars_raises_an_alert(daemon, day, is_d
     assert any("no bar since 2024-03-06T21:00:00Z" in message for _, message in alerts(daemon)) == is_doubted
 
 
+SPLIT, DIVIDEND = Split(ex_date("2024-03-07"), "AAA", 0.5), Dividend(ex_date("2024-03-08"), "AAA", 1)
+
+
+@pytest.mark.parametrize(
+    ("closes", "payout", "late", "equity"),
+    [
+        ((), 104, [SPLIT], 5000 + 50 * 104),
+        ((), 104, [SPLIT, DIVIDEND], 5000 + 50 * 105),
+        ((), 104, [DIVIDEND, SPLIT], 5000 + 50 * 105),
+        ((), None, [SPLIT, DIVIDEND], 5000 + 100 * 50),
+        ((102, 102), 104, [SPLIT], 5000 + 50 * 104),
+        ((102, 101), None, [SPLIT, DIVIDEND], 5000 + 50 * 102),
+    ],
+)
+def test_actions_that_are_reported_after_a_delisting_mend_its_payout(tmp_path, closes, payout, late, equity):
+    with Simulated(configured(acting(lambda ctx: ctx.order("AAA", 100))), tmp_path / "db", "2024-03-05") as daemon:
+        daemon.start()
+        live(daemon, *daily("AAA", "2024-03-05", 50, 50, *closes), Delisting(ex_date("2024-03-11"), "AAA", payout))
+        daemon.at("2024-03-20T12:00")
+        for _ in range(2):  # a file is read at each start
+            daemon.start(late)
+        assert daemon.at("2024-03-21T12:00").status().equity == equity
+
+    assert query(daemon.db, "SELECT * FROM positions") == []
+    if closes:
+        assert query(daemon.db, "SELECT equity FROM equity WHERE time LIKE '2024-03-07%'") == [(5000 + 50 * 102,)]
+    assert tidewheel("verify", daemon.db).exit_code == 0
+
+
 def test_a_dividend_of_many_times_the_price_is_set_aside(daemon):
     live(daemon, *daily("AAA", "2024-03-05", 50, 50), Dividend(ex_date("2024-03-07"), "AAA", 1e9))
     assert daemon.status().equity == 10_000
