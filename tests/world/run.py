@@ -34,6 +34,7 @@ from tidewheel.daemon.live.verification import verify
 TIMING = Timing(first_retry=10, slowest_retry=1800, slowest_reconnect=120, quote=240)
 _PROBE_EVERY = 7 * HOUR
 _MOST_CRASHES = 2
+_BLIND_PAYOUT = "SELECT 1 FROM alert_log WHERE message LIKE ? || ' is delisted, and has had no bar%'"
 
 
 class Killed(KeyboardInterrupt):
@@ -172,8 +173,20 @@ class World:
             add_command(self.evidence.db, self._commands.popleft()[1], "trader", "", self.clock.now())
 
     def _go_down(self):
-        if self.clock.true >= self.scenario.end or self._take_down() == "stop":
+        if self.clock.true >= self.scenario.end or self._take_down() == "stop" or self._report_lost_actions():
             signal.raise_signal(signal.SIGTERM)
+
+    def _report_lost_actions(self):
+        """Heed an alert of a blind payout: list in the file what the price service has dropped. That needs a start."""
+        lost = [
+            (asset, action)
+            for asset, action in self.prices.lost_actions()
+            if self._connection.execute(_BLIND_PAYOUT, [asset.symbol_at(self.clock.true)]).fetchone()
+        ]
+        for asset, action in lost:
+            self.scenario.action_source[asset.symbol, action] = "file", self.clock.true
+            write_actions_file(self.scenario, self.folder)
+        return bool(lost)
 
     def _take_down(self):
         """Begin any downtime that is due, and return how."""

@@ -75,6 +75,16 @@ class PriceService:
     def actions(self, asset):
         return [action for action, told in self._actions(asset) if told <= self._clock.true]
 
+    def lost_actions(self):
+        """Those of the stocks that it has forgotten, from after the last bar that it served."""
+        return [
+            (asset, action)
+            for asset in self._times
+            if asset.forgotten_at < self._clock.true
+            for action, _ in self._actions(asset)
+            if not any(symbol == asset.symbol and end > action.time for symbol, end in self.served)
+        ]
+
     def last_trade(self, asset):
         return asset.last_trade(self._clock.true)
 

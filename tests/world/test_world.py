@@ -20,6 +20,7 @@ from tidewheel.daemon.portfolio.securities import Security
 ONCE_FAILED = (
     *(-386, -744, -964, -1027, -1139, -1152, -1155, -1416, -1534, -1771),
     *(141, 158, 316, 323, 948, 1418, 1458, 20180, 20276, 20569, 20583, 30113, 30398, 40059),
+    *(30493, 30562, 40141, 40758),
 )
 EVENTFUL = -17  # a seed with a currency pair, a split, a restart and a true loss
 MIXED = 37  # one with every class, a stock in yen that splits, interest, and three restarts
