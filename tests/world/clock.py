@@ -2,6 +2,7 @@
 
 import asyncio
 import selectors
+from contextlib import suppress
 
 from tests.world.hours import SECOND
 from tidewheel.daemon.core.times import Clock
@@ -47,6 +48,15 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self, clock):
         super().__init__(_Selector(clock))
         self.time, self._clock_resolution = clock.monotonic, 1e-7
+
+    def close(self):
+        """End the tasks that are left: a kill that is raised a second time cuts short `asyncio.run`'s own clean-up."""
+        while tasks := asyncio.all_tasks(self):
+            for task in tasks:
+                task.cancel()
+            with suppress(KeyboardInterrupt):
+                self.run_until_complete(asyncio.wait(tasks))
+        super().close()
 
     def run_in_executor(self, executor, function, *arguments):
         outcome = self.create_future()

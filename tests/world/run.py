@@ -1,7 +1,6 @@
 """Runs the real daemon through a scenario, life after life, and keeps the evidence for the judge."""
 
 import asyncio
-import gc
 import io
 import os
 import signal
@@ -116,8 +115,6 @@ class World:
         except Exception:
             self.evidence.crashes.append(traceback.format_exc())
         self.is_running = False
-        if self.broker.is_cut_off:
-            gc.collect()  # so that the dead tasks are finalised now, and not inside the next life
         self.evidence.lives.append((self._started, self.clock.true))
         self.clock.true = max(self.clock.true + SECOND, self._restart_at)
 
