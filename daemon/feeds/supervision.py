@@ -208,12 +208,15 @@ async def fill_all(
     async with asyncio.TaskGroup() as group:
         tasks = {group.create_task(fill(stream)): stream for stream in streams}
         while tasks:
-            _, running = await asyncio.wait(tasks, timeout=streams[0].source.timing.first_retry / 5)
+            first_retry = streams[0].source.timing.first_retry
+            _, running = await asyncio.wait(tasks, timeout=first_retry / 5)
             tasks = {task: tasks[task] for task in running}
             left = [stream for stream in tasks.values() if not stream.source.monitor.is_refused(stream.name)]
             stuck = all(each.source.monitor.down or each.source.monitor.is_failing(each.name) for each in left)
             if stuck and not insist(left):
                 break
+            if stuck and tasks:  # an outage can last for days, so it is not looked at five times a second
+                await asyncio.wait(tasks, timeout=10 * first_retry, return_when=asyncio.FIRST_COMPLETED)
         for task in tasks:
             task.cancel()
     return cursors
