@@ -178,7 +178,8 @@ class PaperEngine(Engine):
                 for name, runner in self.runners.items():
                     if record.strategy in ("", name):
                         runner.date_orders_from(now)
-        self._charges = [each for each in self._charges if each.time > self.securities.last_bar_end]
+        if self._charges and self._charges[0].time <= self.securities.last_bar_end:
+            self._charges = [each for each in self._charges if each.time > self.securities.last_bar_end]
 
     def _as_priced(self, fill: Fill, event: Event) -> Fill:
         """Date the sale of a split's fraction at its price, which still holds any dividend that has gone ex since."""

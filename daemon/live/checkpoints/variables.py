@@ -22,17 +22,18 @@ class Variables:
     def __init__(self, kinds: Iterable[type]) -> None:
         own = [kind for kind in kinds if not kind.__module__.startswith("tidewheel.")]
         self._files = {str(file) for kind in own for file in files_of(kind)}
-        self._at_start = self._fingerprints()
+        self._modules_at_start = self._modules()
+        self._at_start = self._fingerprints(self._modules_at_start)
 
     def fingerprint(self, value: object, ignoring: Iterable[object] = ()) -> str:
         """A hash of a value, with its closures and default arguments, that is the same in any process."""
-        return _fingerprint(value, self._modules(), ignoring)
+        return _fingerprint(value, self._modules_at_start, ignoring)
 
     def fingerprint_at_start(self) -> str:
         return self.fingerprint(list(self._at_start.values()))
 
     def check_unchanged(self) -> None:
-        now = self._fingerprints()
+        now = self._fingerprints(self._modules())
         for name in sorted(now.keys() | self._at_start.keys()):
             if now.get(name) != self._at_start.get(name):
                 raise Unusable(f"{name} has changed since it was loaded; keep state on `self`, and imports at the top")
@@ -40,7 +41,7 @@ class Variables:
     def objects(self) -> list[object]:
         """All that the variables hold. A strategy that refers to one of these must get that one back, not a copy."""
         modules, found, seen = self._modules(), [], set()
-        waiting = [value for _, value in self._variables()]
+        waiting = [value for _, value in self._variables(modules)]
         while waiting:
             if id(value := waiting.pop()) in seen:
                 continue
@@ -56,11 +57,12 @@ class Variables:
         return found
 
     def _modules(self) -> dict[str, ModuleType]:
-        loaded = [(name, each) for name, each in sys.modules.copy().items() if isinstance(each, ModuleType)]
+        if not self._files:
+            return {}
+        loaded = ((name, each) for name, each in sys.modules.copy().items() if isinstance(each, ModuleType))
         return dict(sorted((name, each) for name, each in loaded if vars(each).get("__file__") in self._files))
 
-    def _variables(self) -> Iterator[tuple[str, object]]:
-        modules = self._modules()
+    def _variables(self, modules: Mapping[str, ModuleType]) -> Iterator[tuple[str, object]]:
         classes: set[type] = set()
 
         def of(space: Mapping[str, object], prefix: str, file: str) -> Iterator[tuple[str, object]]:
@@ -76,9 +78,9 @@ class Variables:
         for module in modules.values():
             yield from of(vars(module), "", str(module.__file__))
 
-    def _fingerprints(self) -> dict[str, str]:
-        modules, found = self._modules(), dict[str, str]()
-        for name, value in self._variables():
+    def _fingerprints(self, modules: Mapping[str, ModuleType]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for name, value in self._variables(modules):
             try:
                 found[name] = found.get(name, "") + _fingerprint(value, modules)
             except Exception as error:
