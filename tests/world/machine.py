@@ -3,7 +3,8 @@
 import asyncio
 import os
 import signal
-from contextlib import ExitStack, contextmanager
+import sqlite3
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from functools import partial
 from unittest.mock import patch
@@ -11,6 +12,7 @@ from unittest.mock import patch
 from tests.world.clock import VirtualLoop
 from tests.world.hours import SECOND
 from tidewheel.daemon.engine.fits import run_fit
+from tidewheel.daemon.feeds.cache import Cache
 from tidewheel.daemon.live.journalled_engine import JournalledEngine
 from tidewheel.daemon.live.service import Service
 
@@ -46,10 +48,18 @@ def virtual_machine(clock, idle, notify=lambda message: None, fit_seconds=lambda
         def now(cls, zone):
             return datetime.fromtimestamp(clock.now() / SECOND, zone)
 
+    class OpenCache(Cache):
+        """While a connection stays open, SQLite does not make and delete its log at each of thousands of polls."""
+
+        def create(self, now):
+            super().create(now)
+            stack.enter_context(closing(sqlite3.connect(self.path))).execute("PRAGMA schema_version")
+
     replacements = {
         "asyncio.events.new_event_loop": partial(VirtualLoop, clock),
         "apscheduler.schedulers.base.datetime": WallClock,
         "gc.freeze": lambda: None,
+        "tidewheel.daemon.feeds.supervision.Cache": OpenCache,
         "tidewheel.daemon.feeds.supervision.in_background": asyncio.to_thread,
         "tidewheel.daemon.feeds.web.in_background": asyncio.to_thread,
         "tidewheel.daemon.live.daemon.FitWorkers": Workers,
