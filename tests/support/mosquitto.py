@@ -15,10 +15,11 @@ from tests.support.outside import program
 
 def wait_for(condition, seconds=30):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < seconds, "gave up waiting"
+        time.sleep(min(0.01 + waited / 25, 0.05))  # most conditions open a ledger, which takes CPU from the daemon
     return value
 
 

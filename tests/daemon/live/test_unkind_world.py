@@ -94,6 +94,10 @@ class Desk:
             return wait_for(lambda: condition() or time.sleep(0.05))
         pytest.fail(f"gave up waiting:\n{status(self.db)}\n{self.db.with_suffix('.log').read_text()}")
 
+    def skip_pause(self):
+        """Spare the test the daemon's wait for its next quote or retry."""
+        self.clock.skip_to(self.clock.now() + 2 * SECOND)
+
     def verifies(self):
         return json.loads(tidewheel("verify", self.db, "--json").stdout)["problem"] == ""
 
@@ -132,12 +136,17 @@ def test_a_chart_that_fails_after_downtime_sells_nothing_and_its_gap_is_filled(d
     with Yahoo(before + falling + rising, desk.clock.now) as yahoo:
         desk.configure("Hold", {"prices": yahoo.table}, symbols=["AAA", "BBB"])
         with desk.running():
+            desk.until(lambda: count(desk.db, "journal WHERE kind = 'Quote'") >= 2)
+            desk.skip_pause()
             desk.until(lambda: count(desk.db, "fills") == 2)
 
         desk.clock.skip_to(falling[-1].known_at + 3 * HOUR)
         yahoo.broken["AAA"] = Response(OUTAGE_PAGE, 503)
         yahoo.requests.clear()
         with desk.running():
+            for tries in (1, 2):
+                desk.until(lambda tries=tries: sum(each.path.endswith("/AAA") for each in yahoo.charts) >= tries)
+                desk.skip_pause()
             desk.until(lambda: desk.feed()["failing"] == ["AAA"] and desk.prices()["BBB"] == rising[-1].close)
             desk.until(lambda: len(desk.equity_by_day("2024-03-05")) == sessions)
             assert sum(request.path.endswith("/AAA") for request in yahoo.charts) >= 3

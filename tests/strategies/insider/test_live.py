@@ -83,7 +83,7 @@ def test_it_paper_trades_a_real_filing_from_the_feed(tmp_path):
         with daemon("2023-04-05 01:00:00"):
             wait_for(lambda: query("select 1 from fits where status = 'ok'"), 90)
         # It was down at 09:10 in New York, so it decides as it catches up, and orders at the present.
-        with daemon("2023-04-05 13:30:00"):
+        with daemon("2023-04-05 13:31:00"):  # Yahoo has no price until the first minute is over
             wait_for(lambda: query("select 1 from orders"), 90)
             ordered = to_time(query("select max(time) from orders")[0][0])
             yahoo.clock = lambda: ordered + 2 * SECOND
