@@ -3,6 +3,8 @@
 from math import floor
 from typing import NamedTuple
 
+import numpy as np
+
 from tidewheel.daemon.broker.base import Broker, Listener
 from tidewheel.daemon.broker.exits import cancel_entries_behind, follow_fill
 from tidewheel.daemon.core.arrays import Floats
@@ -24,8 +26,10 @@ class SafeCloses(NamedTuple):
     highs: Floats
 
     def hold(self, bars: Bars) -> bool:
+        if bars.symbols != self.symbols:
+            return False
         closes = bars.close
-        return bars.symbols == self.symbols and all(((self.lows < closes) & (closes < self.highs)).data)
+        return int(np.count_nonzero((self.lows < closes) & (closes < self.highs))) == len(closes)
 
 
 class FillingBroker(Broker):

@@ -103,6 +103,11 @@ class Bars(Event, frozen=True, gc=False):
         count = len(self.symbols)
         return np.frombuffer(self.packed, np.float64, count, position * count * 8)
 
+    def numbers(self, field: str) -> "memoryview[float]":
+        """A field as plain floats, which a loop takes faster than an array's."""
+        count, position = len(self.symbols), FIELDS.index(field)
+        return memoryview(self.packed).cast("d")[position * count : (position + 1) * count]
+
     @property
     def open(self) -> Floats:
         return self.field(0)
@@ -131,7 +136,8 @@ class Bars(Event, frozen=True, gc=False):
 
     def bar(self, column: int) -> Bar:
         """The bar of one of `symbols`."""
-        return Bar(self.known_at, self.symbols[column], self.start, self.length, *self.all_values[:, column].tolist())
+        numbers = memoryview(self.packed).cast("d")[column :: len(self.symbols)]
+        return Bar(self.known_at, self.symbols[column], self.start, self.length, *numbers)
 
     def __iter__(self) -> Iterator[Bar]:
         """One `Bar` for each symbol that had one."""

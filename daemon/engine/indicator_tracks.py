@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tidewheel.daemon.core.arrays import Floats
-from tidewheel.daemon.core.events import Bar
 from tidewheel.daemon.core.indicators import Indicator, Outputs, Part, Reading, Update, upstream_first
 from tidewheel.daemon.core.times import FOREVER
 
@@ -46,23 +45,19 @@ class Track:
     so always has the value that its whole adjusted history gives.
     """
 
-    def __init__(self, indicators: Sequence[Indicator], length: int, fields: Sequence[str] = ()) -> None:
-        """With `fields`, it takes tuples of a time and those numbers in place of bars."""
+    def __init__(self, indicators: Sequence[Indicator], length: int, fields: Sequence[str]) -> None:
+        """`fields` name the numbers of a row."""
         self.length, self.last_end = length, 0.0
         self.cells = [(indicator, Cell(indicator.blank)) for indicator in indicators]
-        taken = dict.fromkeys(source for each in indicators for source in each.sources if isinstance(source, str))
-        self._fields = ("known_at", *(fields or taken))
-        self._row_of: Callable[[Any], Row] = tuple if fields else attrgetter(*self._fields)
+        self._fields, self.row_of = fields, attrgetter(*fields)  # the last gives a bar's row
         self._packed = bytearray()  # its rows, as doubles
         self._unpacked: list[float] = []  # the numbers of its latest rows
         self._steps: list[_Step] = []  # made at the next bar
 
-    def add(self, bar: Any) -> None:
+    def add(self, row: Row) -> None:
         """Take the newest bar."""
         if not self._steps:
             self._run()
-        row_of = self._row_of
-        row = row_of(bar)
         self.last_end = row[0]
         self._unpacked += row
         if len(self._unpacked) >= _PACKED_AT_A_TIME:
@@ -74,11 +69,11 @@ class Track:
             except Exception as error:
                 self._after_refusal(cell, inputs_of(row), error)
 
-    def put(self, bar: Bar) -> None:
+    def put(self, row: Row) -> None:
         """Take a bar that is not the newest, in its place or in that of the one with its end."""
         table = self.table()
-        first, last = (int(table[:, 0].searchsorted(bar.known_at, side)) for side in ("left", "right"))
-        self._restate(np.vstack([table[:first], self._row_of(bar), table[last:]]))
+        first, last = (int(table[:, 0].searchsorted(row[0], side)) for side in ("left", "right"))
+        self._restate(np.vstack([table[:first], row, table[last:]]))
 
     def adjust(self, time: int, price_factor: float, volume_factor: float) -> None:
         """Adjust the bars up to a time."""

@@ -1,36 +1,60 @@
 """A strategy's indicators, kept up to date for each of its symbols."""
 
 from collections.abc import Sequence
+from itertools import compress, repeat
+from operator import attrgetter
+
+import numpy as np
 
 from tidewheel.daemon.core.errors import unknown
-from tidewheel.daemon.core.events import Bar
+from tidewheel.daemon.core.events import Bar, Bars
 from tidewheel.daemon.core.indicators import Formula, Indicator, Input, upstream_first
 from tidewheel.daemon.core.instruments import canonical
 from tidewheel.daemon.engine.history import History
-from tidewheel.daemon.engine.indicator_tracks import Cell, Track
+from tidewheel.daemon.engine.indicator_tracks import Cell, Row, Track
 
 
 class Tracks:
     """The indicators that one timeframe, or one of the strategy's inputs, drives: a track for each symbol."""
 
     def __init__(self, indicators: Sequence[Indicator], fields: Sequence[str] = ()) -> None:
+        """With `fields`, it takes numbers of those names in place of bars."""
         self.by_symbol: dict[str, Track] = {}  # those that the strategy reads
         self._by_length: dict[str, dict[int, Track]] = {}
-        self._indicators, self._fields = upstream_first(indicators), fields
+        self._indicators = upstream_first(indicators)
+        taken = dict.fromkeys(name for each in self._indicators for name in each.sources if isinstance(name, str))
+        self._fields = ("known_at", *(fields or taken))
+        self._row_of = attrgetter(*self._fields)
 
-    def add(self, bars: Sequence[Bar]) -> None:
-        """Take bars. Each length of a symbol has its own track, and the shortest that still has bars is read."""
-        by_symbol = self.by_symbol
+    def add(self, bars: Sequence[Bar] | Bars) -> None:
+        """Take bars, which may be late."""
+        if isinstance(bars, Bars):
+            self._add_cross_section(bars)
+            return
         for bar in bars:
-            track = by_symbol.get(bar.symbol)
-            if track is None or bar.length != track.length:
-                shown, track = track, self._track(bar.symbol, bar.length)
-                if shown is None or bar.length < shown.length or shown.last_end <= bar.start:
-                    self._show(bar.symbol, track)
-            if bar.known_at > track.last_end:
-                track.add(bar)
+            self._add_row(bar.symbol, bar, self._row_of(bar))
+
+    def _add_cross_section(self, bars: Bars) -> None:
+        by_symbol, length, end = self.by_symbol, bars.length, float(bars.known_at)
+        rows = zip(bars.symbols, zip(repeat(end), *map(bars.numbers, self._fields[1:])), strict=True)
+        for symbol, row in compress(rows, np.isfinite(bars.close).data):
+            track = by_symbol.get(symbol)
+            if track and track.length == length and track.last_end < end:
+                track.add(row)
             else:
-                track.put(bar)
+                self._add_row(symbol, bars, row)
+
+    def _add_row(self, symbol: str, period: Bar | Bars, row: Row) -> None:
+        """Each length of a symbol has its own track, and the shortest that still has bars is read."""
+        track = shown = self.by_symbol.get(symbol)
+        if track is None or period.length != track.length:
+            track = self._track(symbol, period.length)
+            if shown is None or period.length < shown.length or shown.last_end <= period.start:
+                self._show(symbol, track)
+        if period.known_at > track.last_end:
+            track.add(row)
+        else:
+            track.put(row)
 
     def add_numbers(self, name: str, numbers: Sequence[float]) -> None:
         if name not in self.by_symbol:

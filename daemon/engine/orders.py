@@ -130,7 +130,7 @@ class OrderManager:
     def _trade_to(self, target: UnitsTarget | WeightTarget) -> bool:
         """Order the gap between a target and what its position is already heading for."""
         position, cut, size = target.position, self._risk.cut, self._size_of(target)
-        if not size and position.security.lot and not position.expected and (exact := self._exact_size_of(target)):
+        if not (size or position.expected) and position.security.lot and (exact := self._exact_size_of(target)):
             return self._refuse(self._order_for(target, round(exact * SCALE)), position, _under_a_lot(position))
         if not -LARGEST < size < LARGEST:
             unpriced = isinstance(target, WeightTarget) and why_untradable(position.security, self._time)

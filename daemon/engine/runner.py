@@ -1,6 +1,6 @@
 """Between the engine and one strategy."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -134,9 +134,9 @@ class StrategyRunner:
         window = self._window
         if bar.symbol is self._symbol and bar.length == window.length and bar.known_at > window.last_end:
             window.append(bar)
-            if self._track:
+            if track := self._track:
                 try:
-                    self._track.add(bar)
+                    track.add(track.row_of(bar))
                 except _FAILURES as error:
                     self._on_indicator_failure(error)
             if self._resamplers and not self._resample((bar,), bar.known_at):
@@ -167,21 +167,20 @@ class StrategyRunner:
         self._symbol = ""
         if bars := self.history.align(cross_section):
             is_new = self.history.add_bars(bars)
-            singly = list(bars) if self.timeframes.in_use or "on_bar" in self.hooks else []
-            if (not self.timeframes.in_use or self.derive(singly, bars.known_at)) and is_new:
-                self._show(bars, singly)
+            if self.derive(bars, bars.known_at) and is_new:
+                self._show(bars)
 
-    def derive(self, bars: Sequence[Bar], time: int) -> bool:
+    def derive(self, bars: Sequence[Bar] | Bars, time: int) -> bool:
         """Bring the timeframes and indicators up to a time. Return whether the strategy is called on the feeds' bars.
 
         If it is not, it is called here with any of its own timeframe that are now complete.
         """
         try:
-            if self.timeframes.tracks:
-                self.timeframes.tracks.add(bars)
+            if tracks := self.timeframes.tracks:
+                tracks.add(bars)
         except _FAILURES as error:
             self._on_indicator_failure(error)
-        return not self._resamplers or self._resample(bars, time)
+        return not self._resamplers or self._resample([*bars], time)
 
     def _resample(self, bars: Sequence[Bar], time: int) -> bool:
         timeframes = self.timeframes
@@ -196,16 +195,16 @@ class StrategyRunner:
                 self._on_indicator_failure(error)
             else:
                 if shown:
-                    self._show(shown, [shown] if isinstance(shown, Bar) else shown)
+                    self._show(shown)
         return not timeframes.own
 
     def _on_indicator_failure(self, error: BaseException) -> None:
         if not self.failure:
             self._on_failure(self, error)
 
-    def _show(self, bars: Bar | Bars, singly: Iterable[Bar]) -> None:
+    def _show(self, bars: Bar | Bars) -> None:
         if "on_bar" in self.hooks:
-            self.call("on_bar", *singly)
+            self.call("on_bar", *([bars] if isinstance(bars, Bar) else bars))
         if "on_bars" in self.hooks:
             self.call("on_bars", self.history.align(Bars.gather([bars])) if isinstance(bars, Bar) else bars)
 

@@ -171,10 +171,9 @@ def _bar_events(table: BarTable, until: int) -> Iterator[Event]:
 
 
 def _cross_sections(table: BarTable, until: int) -> Iterator[Bars]:
-    fields = list(table.values)  # one at a time, they are copied whole and not number by number
     for symbols, rows in _periods(table, until):
         end, start = table.end.item(rows.start), table.start.item(rows.start)
-        yield Bars(end, symbols, start, table.length, b"".join([field[rows].tobytes() for field in fields]))
+        yield Bars(end, symbols, start, table.length, table.values[:, rows].copy().tobytes())
 
 
 def _lone_bars(table: BarTable, until: int) -> Iterator[Bar]:

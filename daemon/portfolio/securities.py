@@ -315,7 +315,7 @@ class Securities(dict[str, Security]):
         if bars.length >= DAY:
             self.last_daily = CrossSection(end, securities, bars.close)
         are_regular = bars.length >= DAY or all(each.regular_part(bars) for each in self._one_a_market(securities))
-        for security, close, volume in zip(securities, bars.close.data, bars.volume.data, strict=True):
+        for security, close, volume in zip(securities, bars.numbers("close"), bars.numbers("volume"), strict=True):
             if are_regular and volume > 0.0:  # the usual case, without a call for each
                 security.session_close = 0.0
                 security.volume = volume
@@ -343,7 +343,7 @@ class Securities(dict[str, Security]):
             self._held = [(at, each) for at, own in enumerate(securities) if own.holders for each in own.holders]
         if not self._held:
             return
-        start, lows, highs = bars.start, bars.low.data, bars.high.data
+        start, lows, highs = bars.start, bars.numbers("low"), bars.numbers("high")
         for column, holder in self._held:
             if start < holder.opened_at:
                 holder.note_range(start, lows[column], highs[column])
