@@ -10,7 +10,7 @@ from tidewheel.daemon.broker.exits import cancel_entries_behind, follow_fill
 from tidewheel.daemon.core.arrays import Floats
 from tidewheel.daemon.core.events import Bars
 from tidewheel.daemon.core.money import SCALE
-from tidewheel.daemon.core.records import NIGHTLY, Fill, LedgerEntry, Order, Record
+from tidewheel.daemon.core.records import NIGHTLY, Fill, Halt, LedgerEntry, Order, Record
 from tidewheel.daemon.portfolio.account import Account
 from tidewheel.daemon.portfolio.books import Position, Valuation
 from tidewheel.daemon.portfolio.securities import Security
@@ -35,11 +35,11 @@ class SafeCloses(NamedTuple):
 class FillingBroker(Broker):
     """The part of the simulated broker that takes orders, and fills them at a price that it is given."""
 
-    def __init__(self, account: Account, listener: Listener) -> None:
+    def __init__(self, account: Account, listener: Listener, maintenance_margin: float) -> None:
         super().__init__(account, listener)
-        # What trading may cost before margins must be checked again, and the most it can cost for each unit of value.
-        self._safe_loss = self._loss_rate = 0.0
-        self._safe_move = 0.0  # how far from the last price a fill may be for that to hold, as a share of it
+        self._maintenance_margin = maintenance_margin
+        self._safe_loss = 0.0  # what trades and nightly charges may cost before margins must be checked again
+        self._safe_move = 0.0  # how far a price may go before then, as a share of it
         self._safe_closes: SafeCloses | None = None
         self._reviewed: dict[str, Valuation] = {}  # by book, at a day's closes; its snapshot reuses that
         self._at_bar_end = False  # whether the prices on offer are dated at a bar's end, and so tie with the next open
@@ -51,13 +51,18 @@ class FillingBroker(Broker):
     def post(self, record: Record) -> None:
         self.records.append(record)
         self.account.apply(record)
-        if type(record) is LedgerEntry:
-            self._safe_loss -= abs(record.cash)
-            reviewed = self._reviewed.get(record.strategy) if record.kind in NIGHTLY else None
-            if reviewed:
-                reviewed.balance += record.cash
-            elif record.kind not in NIGHTLY or self._safe_loss <= 0.0:
-                self.forget_review()
+        if type(record) is LedgerEntry and record.kind in NIGHTLY:
+            self._count_charge(record)
+        elif type(record) is LedgerEntry or type(record) is Halt:  # a finished book that is resumed must halt again
+            self.forget_review()
+
+    def _count_charge(self, charge: LedgerEntry) -> None:
+        """Keep the last review through a night's charge, which changes only a balance."""
+        self._safe_loss -= abs(charge.cash)
+        if reviewed := self._reviewed.get(charge.strategy):
+            reviewed.balance += charge.cash
+        elif self._safe_loss <= 0.0:
+            self.forget_review()
 
     def forget_review(self) -> None:
         """Have the books valued afresh, since they have changed by more than their last review allowed for."""
@@ -165,8 +170,10 @@ class FillingBroker(Broker):
         )
         self.records.append(fill)
         self.account.apply_fill(fill, position)
-        self._safe_loss -= value * self._loss_rate
-        if self._safe_loss <= 0.0 or not abs(price - security.price) < self._safe_move * price:
+        # The most that the new units can lose while prices stay near, and the margin that they take.
+        self._safe_loss -= value * (4 * self._safe_move + 2 * self._maintenance_margin * instrument.margin)
+        valued_at = security.session_close or security.price
+        if self._safe_loss <= 0.0 or not abs(price - valued_at) < self._safe_move * price:
             self.forget_review()
         if units != order.fixed_units:
             self._leave_open(order, security, units, time)

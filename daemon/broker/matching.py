@@ -33,8 +33,8 @@ _ROUNDING = 1e-9
 class MatchingBroker(FillingBroker):
     """The part of the simulated broker that walks each new price past the open orders."""
 
-    def __init__(self, account: Account, listener: Listener, costs: CostTable) -> None:
-        super().__init__(account, listener)
+    def __init__(self, account: Account, listener: Listener, costs: CostTable, maintenance_margin: float) -> None:
+        super().__init__(account, listener, maintenance_margin)
         self._is_free = all(replace(each, interest=None) == Costs() for each in costs.values())
 
     def _match_bar(self, security: Security, bar: Bar) -> None:

@@ -23,8 +23,7 @@ class SimulatedBroker(MatchingBroker):
     """Adds margin calls, corporate actions, financing and equity snapshots to the matching of orders."""
 
     def __init__(self, account: Account, listener: Listener, costs: CostTable, maintenance_margin: float) -> None:
-        super().__init__(account, listener, costs)
-        self._maintenance_margin = maintenance_margin
+        super().__init__(account, listener, costs, maintenance_margin)
         self._charges_nightly = any(each.financing_rate or each.borrow_rate or each.interest for each in costs.values())
 
     def snapshot(self, book: Book, time: int, benchmark: float) -> EquitySnapshot:
@@ -101,9 +100,10 @@ class SimulatedBroker(MatchingBroker):
         securities = [self.securities[bars.symbol]] if isinstance(bars, Bar) else self.securities.of(bars.symbols)
         if any(each.session_close for each in securities):
             return
-        move, margin = min(cushion / gross / 10, _WIDEST_SAFE_MOVE), max(each.instrument.margin for each in securities)
+        for book in self.account.open_books:  # a foreign profit or loss moves with its rate, and may dwarf the position
+            gross += sum(abs(each.unrealised()) for each in book.active.values() if each.security.foreign)
+        move = min(cushion / gross / 10, _WIDEST_SAFE_MOVE)
         self._safe_loss, self._safe_move = cushion / 2, move
-        self._loss_rate = 4 * move + 2 * self._maintenance_margin * margin
         if isinstance(bars, Bar):
             self._safe_security = securities[0]
             self._safe_low, self._safe_high = bars.close * (1 - move), bars.close * (1 + move)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 from tests.support.commands import tidewheel
 from tests.support.daemons import status
@@ -164,3 +165,89 @@ def test_a_conversion_pair_that_stops_is_reported_as_stale(daemon):
     assert running.status().stale == []
     live(running, hourly("EURGBP", "2024-03-04T02:00", 1, 1, 1))
     assert running.status().stale == ["GBPUSD"]
+
+
+def pairs(euro, start="2024-03-04T00:00"):
+    """Hourly cross-sections of EURUSD at these prices, and of a pair that stands still."""
+    return hourly("EURUSD", start, *euro) + hourly("GBPUSD", start, *[1] * len(euro))
+
+
+def called_at(result):
+    """When a margin call ordered each position closed."""
+    orders = result.orders
+    return orders.time[orders.origin == "margin"].dt.strftime("%d %H:%M").tolist()
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_slow_move_of_hourly_cross_sections_is_called_at_the_first_close_past_the_margin(side):
+    prices = [1] + [1 - side * 0.001 * step for step in range(40)]
+    idle = {"a": {"use": acting(), "allocation": 0.9}}
+    books = idle | {"s": {"use": acting(lambda ctx: ctx.order("EURUSD", side * 200_000))}}
+    result = run(None, pairs(prices), cash=100_000, extra={"strategies": books})
+    called = next(price for price in prices if 10_000 + side * 200_000 * (price - 1) < 200_000 * price / 60)
+    assert trades(result) == [(side * 200_000, 1), (-side * 200_000, pytest.approx(called - side * 0.001))]
+
+
+def test_a_fall_is_called_though_it_comes_with_other_symbols():
+    later = hourly("EURUSD", "2024-03-04T03:00", 0.96, 0.96) + hourly("USDCHF", "2024-03-04T03:00", 1, 1)
+    first = hourly("AUDUSD", "2024-03-04T00:00", *[0.96] * 3) + hourly("EURUSD", "2024-03-04T00:00", 1, 1, 1)
+    assert called_at(run(acting(lambda ctx: ctx.order("EURUSD", 200_000)), first + later)) == ["04 04:00"]
+
+
+def test_a_fill_far_from_the_closes_is_called_at_once():
+    bars = pairs([1, (0.2, 1, 0.2, 1), 1])
+    assert called_at(run(acting(lambda ctx: ctx.order("EURUSD", -12_400)), bars)) == ["04 02:00"]
+
+
+def test_a_nights_charge_that_tips_a_book_is_called_at_the_next_close():
+    broker = {"maintenance_margin": 1, "fx": {"financing_rate": 0.365}}  # 299 a night, with 33 to spare
+    result = run(acting(lambda ctx: ctx.order("EURUSD", 299_000)), pairs([1] * 26), broker=broker)
+    assert called_at(result) == ["04 23:00"]
+
+
+def test_the_margin_of_a_stock_that_is_bought_between_hourly_bars_counts():
+    def buy(ctx):
+        ctx.order("EURUSD", 150_000)
+        ctx.order("XYZ", 199)
+
+    bars = daily("XYZ", "2024-03-04", 100, 100) + pairs([1] * 17 + [0.999] * 9, "2024-03-04T21:00")
+    assert called_at(run(acting(None, buy), bars, broker={"maintenance_margin": 1})) == ["05 15:00"] * 2
+
+
+@pytest.mark.parametrize("others", [[], ["GBPUSD"]])
+def test_a_rate_that_adds_to_a_large_foreign_loss_is_called_at_once(others):
+    stock = daily("SAP.DE", "2024-03-04", 100, 100, 4, market="XETR")  # which leaves 400, and a loss of 9,600 euros
+    rates = hourly("EURUSD", "2024-03-04T00:00", *[1] * 68, 1.04, 1.04)
+    rates += [replace(bar, symbol=symbol, open=1, high=1, low=1, close=1) for bar in rates for symbol in others]
+    buy = lambda self, bar, ctx: ctx.position("SAP.DE") or ctx.target("SAP.DE", 100)  # noqa: E731
+    result = run(type("Buy", (Strategy,), {"symbol": "SAP.DE", "on_bar": buy}), stock + rates)
+    assert called_at(result) == ["06 21:00"]
+
+
+@pytest.mark.parametrize("symbols", [["EURUSD"], ["EURUSD", "GBPUSD"]])
+def test_a_finished_book_that_is_resumed_is_finished_again_at_the_next_price(daemon, symbols):
+    markets = [hourly(symbol, "2024-03-04T00:00", 1, 1, *[0.5] * 5) for symbol in symbols]
+    running = daemon(a=acting(), s=acting(lambda ctx: ctx.order("EURUSD", 200_000)))
+    live(running, *(bars[:6] for bars in markets))
+    tidewheel("resume", running.db)
+    running.at(running.now + 1)
+    live(running, *(bars[6:] for bars in markets))
+    assert query(running.db, "SELECT halted FROM halts ORDER BY time") == [(1,), (0,), (1,)]
+
+
+def with_volume(bars):
+    return [replace(bar, volume=1e6) for bar in bars]
+
+
+@pytest.mark.parametrize("other", ["ABC", "ZAL.DE"])
+def test_a_fall_before_the_open_is_called_at_the_first_close_of_the_session(other):
+    bars = hourly("XYZ", "2024-03-04T19:00", 100, 100) + hourly("XYZ", "2024-03-05T13:00", 80, 80, 80)
+    bars += hourly(other, "2024-03-04T15:00", 1) + hourly(other, "2024-03-05T13:00", 1, 1, 1)
+    bars += hourly("EURUSD", "2024-03-04T15:00", 1)
+    assert called_at(run(acting(None, lambda ctx: ctx.order("XYZ", 399)), with_volume(bars))) == ["05 15:00"]
+
+
+def test_a_days_equity_is_after_its_nights_charge():
+    bars = daily("XYZ", "2024-03-04", 100, 100, 100) + daily("ABC", "2024-03-04", 1, 1, 1)
+    result = run(acting(lambda ctx: ctx.order("XYZ", -100)), bars, broker={"stock": {"borrow_rate": 0.365}})
+    assert result.equity.equity.tolist()[-3:-1] == [10_000, 9990]
