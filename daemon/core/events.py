@@ -136,7 +136,8 @@ class Bars(Event, frozen=True, gc=False):
 
     def bar(self, column: int) -> Bar:
         """The bar of one of `symbols`."""
-        numbers = memoryview(self.packed).cast("d")[column :: len(self.symbols)]
+        count = len(self.symbols)
+        numbers = memoryview(self.packed).cast("d")[column % count :: count]  # a column may count from the end
         return Bar(self.known_at, self.symbols[column], self.start, self.length, *numbers)
 
     def __iter__(self) -> Iterator[Bar]:

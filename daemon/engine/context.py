@@ -197,6 +197,7 @@ class StrategyContext:
         self,
         position: Position,
         units: float | None,
+        /,
         weight: float | None = None,
         at: When = "",
         reason: str = "",
@@ -204,7 +205,8 @@ class StrategyContext:
     ) -> None:
         if weight is None and units is not None:
             if units * self._sizer.unit != position.expected or at or exits or self._met_targets_matter():
-                self.intents.append(UnitsTarget(position, str(reason), _checked(at), _exits(exits), float(units)))
+                at = _checked(at) if at else ""
+                self.intents.append(UnitsTarget(position, str(reason), at, _exits(exits), float(units)))
         elif weight is not None and units is None:
             self._add_weights([(position, float(weight))], _checked(at), str(reason), _exits(exits))
         else:

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.markets import acting, daily, fills, hourly, run
 from tidewheel.daemon.core.calendars import FX
-from tidewheel.daemon.core.errors import InputError
-from tidewheel.daemon.core.events import Bar
+from tidewheel.daemon.core.errors import InputError, StrategyError
+from tidewheel.daemon.core.events import Bar, Bars
 from tidewheel.daemon.core.times import DAY, in_new_york
 from tidewheel.strategies import Strategy
 
@@ -149,3 +149,29 @@ def test_history_gives_numpys_own_answers():
 
     run(acting(*[look] * 80), daily("XYZ", "2024-03-04", *np.linspace(1, 9, 80)))
     assert checked == [True] * 480
+
+
+@pytest.mark.parametrize("at", ["", None])
+def test_a_target_with_no_time_given_is_for_the_next_price(at):
+    assert fills(run(acting(lambda ctx: ctx.target("XYZ", 5, at=at)), FLAT)) == [("2024-03-05 14:30", 5, 100)]
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ({}, "either as units= or as weight="),
+        ({"units": 1, "weight": 1}, "either as units= or as weight="),
+        ({"units": 0, "at": "noon"}, "at must be"),
+        ({"units": 0, "stoploss": 1}, "did you mean 'stop_loss'"),
+        ({"position": 1, "units": 1}, "unknown keyword 'position'"),
+    ],
+)
+def test_a_mistake_in_a_target_is_named(terms, message):
+    with pytest.raises(StrategyError, match=message):
+        run(acting(lambda ctx: ctx.target("XYZ", **terms)), FLAT)
+
+
+def test_a_cross_sections_bars_can_be_counted_from_its_end():
+    bars = [FLAT[0], *daily("ABC", "2024-03-04", (2, 4, 1, 3))]
+    both = Bars.gather(bars)
+    assert [repr(both.bar(column)) for column in (0, 1, -2, -1)] == [*map(repr, bars * 2)]
