@@ -72,8 +72,9 @@ class StrategyRunner:
         self._orders, self._deferred = OrderManager(broker, risk, plan.whole_shares), self._no_deferred_intents()
         self._last_told = 0  # the time of the last call that was not for a bar
         self._last_news = 0  # likewise, and not about its own orders
-        # Where the last bar went, if it came alone.
-        self._symbol, self._window, self._resamplers = "", self.history.windows.latest, self.timeframes.resamplers
+        self._resamplers = self.timeframes.resamplers  # the same list, which grows as timeframes are asked for
+        # The symbol of the last bar, and where that went. It is empty if the next bar must take the long way.
+        self._symbol, self._window = "", self.history.windows.latest
         self._track: Track | None = None
         self.book.whole_shares = plan.whole_shares
         self.book.wants_reports = not self.implemented.isdisjoint(("on_fill", "on_order"))
@@ -155,13 +156,15 @@ class StrategyRunner:
     def _keep_bar(self, bar: Bar) -> bool:
         """Add any bar to the history and the indicators. Return whether the strategy is called with it."""
         history, timeframes = self.history, self.timeframes
-        is_new, self._symbol = history.add_bar(bar), ""
-        if timeframes.in_use and (is_new or bar.symbol in history.columns):
-            is_new = self.derive((bar,), bar.known_at) and is_new
+        is_new = history.add_bar(bar)
+        if bar.symbol not in history.columns:
+            return False
+        self._symbol = ""
+        is_called = not timeframes.in_use or self.derive((bar,), bar.known_at)
         if is_new and len(history.windows.each) == 1:
             self._symbol, self._window = bar.symbol, history.windows.latest
             self._track = timeframes.tracks.by_symbol.get(bar.symbol) if timeframes.tracks else None
-        return is_new
+        return is_new and is_called
 
     def on_bars(self, cross_section: Bars) -> None:
         self._symbol = ""
