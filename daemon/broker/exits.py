@@ -70,8 +70,9 @@ def _protect_fill(
     placed = [each for each in position.security.orders.values() if each.parent == entry and each.type != "market"]
     for order in placed:
         broker.resize(order, time, "more of its entry filled", order.fixed_units - units)
-    for order in () if placed else _exit_orders(broker, position, exits, -units, price, time, entry):
-        broker.submit(order, position)
+    if not placed:
+        for order in _exit_orders(broker, position, exits, -units, price, time, entry):
+            broker.submit(order, position)
 
 
 def protect_position(broker: Broker, position: Position, exits: Exits, price: float, time: int) -> None:

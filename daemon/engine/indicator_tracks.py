@@ -16,8 +16,8 @@ _DOUBLE = 8  # bytes
 _PACKED_AT_A_TIME = 128  # numbers
 
 Row = Sequence[float]  # a bar's end, and then its inputs
-# A cell, and the function that takes its next inputs. Then the place in a row of its one input, if it has only that and
-# it is there; or else 0. And what gives all its inputs for a row.
+# A cell; the function that takes its next inputs; the place in a row of its only input, or else 0; and the function
+# that reads all its inputs from a row.
 _Step = tuple["Cell", Update, int, Callable[[Row], Sequence[float]]]
 
 
@@ -49,7 +49,8 @@ class Track:
         """`fields` name the numbers of a row."""
         self.length, self.last_end = length, 0.0
         self.cells = [(indicator, Cell(indicator.blank)) for indicator in indicators]
-        self._fields, self.row_of = fields, attrgetter(*fields)  # the last gives a bar's row
+        self._fields = fields
+        self.row_of = attrgetter(*fields)  # gives a bar's row
         self._packed = bytearray()  # its rows, as doubles
         self._unpacked: list[float] = []  # the numbers of its latest rows
         self._steps: list[_Step] = []  # made at the next bar

@@ -151,3 +151,14 @@ def test_a_half_filled_order_is_still_open():
     bars = daily("XYZ", "2024-03-04", 10, 10, volume=500)
     result = run(acting(lambda ctx: ctx.target("XYZ", 100)), bars, broker={"stock": {"volume_share": 0.1}})
     assert result.orders[["filled_units", "status"]].values.tolist() == [[50, "open"]]
+
+
+@pytest.mark.parametrize("others", [[], hourly("GBPUSD", "2024-03-04T00:00", *[1] * 4)])
+@pytest.mark.parametrize(("quoted", "modelled_bps"), [(0.02, 0), (float("nan"), 200)])
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_stop_is_set_off_by_its_side_of_the_quote(side, quoted, modelled_bps, others):
+    near = 1 + side * 0.045
+    bars = hourly("EURUSD", "2024-03-04T00:00", 1, 1, 1, (1, max(1, near), min(1, near), 1), spread=quoted)
+    stop = acting(lambda ctx: ctx.order("EURUSD", side * 100, stop=1 + side * 0.05))
+    result = run(stop, bars + others, costs="spread", broker={"fx": {"spread_bps": modelled_bps}})
+    assert fills(result) == [("2024-03-04 04:00", side * 100, 1 + side * 0.05)]
