@@ -25,6 +25,7 @@ class SimulatedBroker(MatchingBroker):
     def __init__(self, account: Account, listener: Listener, costs: CostTable, maintenance_margin: float) -> None:
         super().__init__(account, listener, costs, maintenance_margin)
         self._charges_nightly = any(each.financing_rate or each.borrow_rate or each.interest for each in costs.values())
+        self._last_symbols: str | tuple[str, ...] = ""  # those whose prices it last reviewed
 
     def snapshot(self, book: Book, time: int, benchmark: float) -> EquitySnapshot:
         self.post(snapshot := book.snapshot(time, benchmark, self._reviewed.pop(book.name, None)))
@@ -89,7 +90,9 @@ class SimulatedBroker(MatchingBroker):
                     self._act_on_shortfall(book, valuation, prices.known_at)
                 if book.active or spare > 0:
                     cushion, gross = min(cushion, spare), max(gross, valuation.gross)
-        if 0 < cushion < inf and not (is_daily or isinstance(prices, Quote)):
+        last, self._last_symbols = self._last_symbols, prices.symbols if isinstance(prices, Bars) else prices.symbol
+        # Symbols that come in turn would each undo what the last had allowed for.
+        if self._last_symbols == last and 0 < cushion < inf and not (is_daily or isinstance(prices, Quote)):
             self._allow_for(prices, cushion, gross)
 
     def _allow_for(self, bars: Bar | Bars, cushion: float, gross: float) -> None:
