@@ -128,6 +128,16 @@ def test_a_position_that_is_never_restated_is_resized_too():
     assert list(result.positions.units) == [31]  # 100 shares swing by 32% a year
 
 
+def test_a_target_that_is_restated_on_every_bar_does_the_resizing_itself():
+    class Restates(Strategy):
+        def on_bar(self, bar, ctx):
+            ctx.target(bar.symbol, 100)
+
+    result = run(Restates, walk(zigzag(80, 0.02)), book={"sizing": {"method": "volatility"}, "whole_shares": True})
+    assert list(result.orders.reason) == ["target", "target"]
+    assert list(result.positions.units) == [31]
+
+
 def test_a_strategy_sees_its_own_units_and_can_sell_just_what_it_holds():
     seen, told = set(), []
 
