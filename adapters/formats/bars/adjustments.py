@@ -33,10 +33,19 @@ def restore(prices: PriceHistory, table: FileTable, elsewhere: Sequence[Action])
     """Make `prices` raw and complete its actions. Those from `elsewhere` are used, but left to their own feed."""
     if not table.settings.are("stock", prices.bars.symbols).any():
         return
-    own, adjusted = prices.actions, table.settings.adjusted
+    own, adjusted, known = prices.actions, table.settings.adjusted, {action.key for action in elsewhere}
     placed = _place(prices, distinct([*elsewhere, *own]))
     named = fields.version(table) == "adj_"
     evidence = splits.weigh(prices, placed)
+    # Another feed will apply its split whatever is found here, so prices must be made to show that one.
+    if adjusted is None and (false := [split for split in splits.false_ones(evidence) if split.key not in known]):
+        prices.note(
+            "these splits are left out, since its closes are raw and do not show them; if the closes are adjusted, "
+            f'set adjusted = "splits": {splits.named(false, table.settings.instruments)}'
+        )
+        own = [action for action in own if action not in false]
+        placed = _place(prices, distinct([*elsewhere, *own]))
+        evidence = [each for each in evidence if each.split not in false]
     hidden, stated = splits.are_mostly_hidden(evidence), {each.split.key for each in evidence}
     undone = splits.hidden_ones(evidence) if adjusted is None else set() if adjusted == "none" else stated
     splits.note_exceptions(prices, evidence, undone, table.settings.instruments)
@@ -53,7 +62,6 @@ def restore(prices: PriceHistory, table: FileTable, elsewhere: Sequence[Action])
             own = as_paid(own, but_for=stated - undone)
             placed = _place(prices, distinct([*elsewhere, *own]))
         _undo(prices, placed, undone, dividends=adjusted == "all")
-    known = {action.key for action in elsewhere}
     prices.actions = [action for action in own if action.key not in known]
 
     if prices.adjusted_close is not None and prices.bars.length == DAY and adjusted != "all":

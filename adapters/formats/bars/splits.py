@@ -27,6 +27,7 @@ class Evidence(NamedTuple):
     is_hidden: bool  # they pass smoothly through it
     is_clear: bool  # a small split, or one beside a spin-off, leaves doubt
     is_misdated: bool = False
+    is_false: bool = False  # the adjusted close was made by applying it to closes that do not move
 
 
 def weigh(prices: PriceHistory, placed: Placed) -> list[Evidence]:
@@ -50,6 +51,17 @@ def hidden_ones(evidence: Sequence[Evidence]) -> set[str]:
     return {each.split.key for each in evidence if (each.is_hidden if each.is_clear or vote is None else vote)}
 
 
+def false_ones(evidence: Sequence[Evidence]) -> list[Split]:
+    """The splits that raw prices do not show: a vendor's slip, or a split that an unstated spin-off offsets."""
+    false, rest = [each.split for each in evidence if each.is_false], [each for each in evidence if not each.is_false]
+    # Otherwise it is likelier that the closes are adjusted, and the adjusted closes twice over.
+    return false if len(false) <= max(len(rest), 1) and not are_mostly_hidden(rest) else []
+
+
+def named(found: Sequence[Split], instruments: Instruments) -> str:
+    return some(f"{each.symbol} {instruments[each.symbol].calendar.day_of(each.known_at + DAY // 2)}" for each in found)
+
+
 def note_exceptions(
     prices: PriceHistory, evidence: Sequence[Evidence], undone: set[str], instruments: Instruments
 ) -> None:
@@ -69,8 +81,7 @@ def note_exceptions(
     }
     for remark, holds in remarks.items():
         if found := [each.split for each in evidence if holds(each)]:
-            days = (instruments[split.symbol].calendar.day_of(split.known_at + DAY // 2) for split in found)
-            prices.note(f"{remark}: {some(f'{split.symbol} {day}' for split, day in zip(found, days, strict=True))}")
+            prices.note(f"{remark}: {named(found, instruments)}")
 
 
 def _evidence(
@@ -78,9 +89,10 @@ def _evidence(
 ) -> Evidence:
     close, (before, after) = prices.bars.field("close"), rows[at - 1 : at + 1]
     size, fall = log(split.ratio), log(close[before] / close[after])
-    if abs(size) < LARGE and prices.adjusted_close is not None:
-        then, now = prices.adjusted_close[[before, after]]
-        fall -= log(then) - log(now) if then > 0 and now > 0 else 0
+    then, now = (0, 0) if prices.adjusted_close is None else prices.adjusted_close[[before, after]]
+    applied = fall - (log(then) - log(now)) if then > 0 and now > 0 else None  # to make the adjusted close
+    if abs(size) < LARGE and applied is not None:
+        fall = applied
     is_hidden = abs(fall) < abs(fall - size)
     near = [action for place, action in actions if abs(place - at) <= _NEARBY and action is not split]
     is_alone = not any(
@@ -92,4 +104,6 @@ def _evidence(
     falls_nearby = (np.abs(np.diff(around) + size) < _FIT * abs(size)).any()
     if is_hidden and falls_nearby and abs(around[0] - around[-1] - size) < abs(size) / 2:
         return Evidence(split, is_hidden=False, is_clear=True, is_misdated=True)
-    return Evidence(split, is_hidden, min(abs(fall), abs(fall - size)) < _FIT * abs(size))
+    is_clear = min(abs(fall), abs(fall - size)) < _FIT * abs(size)
+    was_applied = applied is not None and abs(applied - size) < _FIT * abs(size)
+    return Evidence(split, is_hidden, is_clear, is_false=is_hidden and is_clear and was_applied)

@@ -195,6 +195,23 @@ def test_each_split_is_judged_by_itself(read, prices, raw, remark):
     assert remark in told(recording)
 
 
+def test_a_split_that_raw_closes_do_not_show_is_left_out(read):
+    text = "date,close,adj_close,dividend,split\n2024-05-13,28,56,0,1\n2024-05-14,29,29,0,0.5\n"
+    found, told_so = read(text), read(text, adjusted="splits")
+
+    assert (closes(found), list(found.events)) == ([28, 29], [])
+    assert "left out" in told(found)
+    assert (closes(told_so), len(told_so.events)) == ([14, 29], 1)
+    assert closes(read(text, actions=told_so.events)) == [14, 29], "another feed applies the split"
+
+
+def test_splits_are_kept_if_the_adjusted_close_applies_every_one_twice(read):
+    lines = zip((13, 14, 15, 16, 17), (5, 10, 10, 10, 30), (1, 2, 1, 1, 3), strict=True)
+    recording = read("date,close,adj_close,split\n" + "".join("2024-05-{},30,{},{}\n".format(*each) for each in lines))
+
+    assert closes(recording) == [180, 90, 90, 90, 30]
+
+
 @pytest.mark.parametrize(
     "text",
     [

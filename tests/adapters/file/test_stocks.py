@@ -221,8 +221,9 @@ def test_real_adjusted_closes_imply_the_real_actions(tmp_path):
 def test_the_real_actions_file_and_event_columns_agree():
     listed = load(shared("data/equities/sp500_wiki_actions_2006-2016.csv.gz"), kind="actions").events
     in_columns = load(shared("data/equities") / "sp500_wiki_raw_*.parquet").events
+    false = Split(midnight("2011-12-22"), "EXPE", 0.5), Split(midnight("2013-12-09"), "AAL", 0.373)
 
-    assert listed == in_columns
+    assert [each for each in listed if each not in false] == in_columns, "only prices can show that a split is false"
     assert Split(midnight("2014-06-09"), "AAPL", 7) in listed
 
 
