@@ -40,6 +40,7 @@ class FeedManager:
         waiting: Callable[[], Collection[str]],
         alert: RaiseAlert,
         name: str = "",
+        last_events: Mapping[str, int] = {},
         timing: Timing = Timing(),  # noqa: B008 (frozen)
     ) -> None:
         self._plan, self._clock, feeds = plan, clock, plan.feeds
@@ -51,6 +52,8 @@ class FeedManager:
         self._plan.check_served()
         self._web = HttpWeb(timing.reply)
         self._monitors = {name: FeedMonitor(name, alert, clock) for name in feeds}
+        for each in last_events.keys() & feeds.keys():
+            self._monitors[each].saw(min(last_events[each], clock.now()))
         self._sources = {
             name: SupervisedFeed(name, feed, self._monitors[name], self._web, timing)
             for name, feed in feeds.items()

@@ -9,7 +9,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from msgspec.structs import replace
 
 from tidewheel.daemon.config import Config
-from tidewheel.daemon.core.errors import some
+from tidewheel.daemon.core.errors import TidewheelError, some
 from tidewheel.daemon.core.events import WarmupStart
 from tidewheel.daemon.core.feed import PushedFeed
 from tidewheel.daemon.core.times import DAY, SECOND
@@ -19,6 +19,7 @@ from tidewheel.daemon.engine.status import Status, unpriced_symbols
 from tidewheel.daemon.feeds.batches import Batch
 from tidewheel.daemon.feeds.health import FeedHealth
 from tidewheel.daemon.feeds.manager import FeedManager
+from tidewheel.daemon.ledger.status import read_status
 from tidewheel.daemon.live.clock_watch import ClockWatch
 from tidewheel.daemon.live.driver import LiveDriver
 from tidewheel.daemon.live.fit_workers import FitWorkers
@@ -95,7 +96,16 @@ class RealTime:
             waiting=lambda: {order.symbol for order in engine.account.open_orders()},
             alert=journalled.alert,
             name=journalled.ledger_id,
+            last_events=self._last_events(),
         )
+
+    def _last_events(self) -> dict[str, int]:
+        """When each feed's newest data was known. The journal does not say which feed brought an input."""
+        try:
+            feeds = read_status(self._journalled.connection)["feeds"]
+        except TidewheelError:  # a new ledger has no status
+            return {}
+        return {feed["name"]: feed["last_event"] for feed in feeds if feed["last_event"]}
 
     async def _trade(self, was_down: bool) -> None:
         """Trade until the feeds must be started afresh."""

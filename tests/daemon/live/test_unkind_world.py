@@ -225,6 +225,19 @@ def test_a_split_announced_over_mqtt_outlasts_a_restart(desk, broker):
     assert_split_was_taken(desk)
 
 
+def test_a_feed_s_latest_data_outlasts_a_restart(desk, broker):
+    desk.configure("Watch", {"prices": mqtt(broker, "1d")}, symbol="AAA")
+    with desk.running():
+        desk.until(lambda: desk.feed()["state"] == "ok")
+        send(broker, flat_bar("AAA", "2024-03-04", 700))
+        desk.until(lambda: desk.feed()["last_event"])
+    stopped = status(desk.db)["written"]
+    desk.clock.skip_to("2024-03-05T16:00")
+    with desk.running():
+        desk.until(lambda: status(desk.db)["written"] != stopped)
+        assert desk.feed()["last_event"] == "2024-03-04T21:00:00Z"
+
+
 def test_an_unreported_split_raises_an_alert_and_a_late_report_mends_the_books(desk, broker):
     desk.configure("BuyOnce", {"prices": mqtt(broker, "1d")}, symbol="AAA")
     with desk.running():
