@@ -70,6 +70,8 @@ def _as_configured(lab: StrategyLab) -> str:
     try:
         return conclusion({f"As configured, {lab.strategy.name}": lab.run(lab.strategy)})
     except TidewheelError as error:  # a study need not replay the config's own parameters, so its findings stand
+        if isinstance(error, StrategyError) and not lab.troubles:  # unless no replay of the strategy has worked
+            raise
         return f"As configured, {lab.strategy.name} cannot be replayed: {error}"
 
 

@@ -44,6 +44,10 @@ class Plain(Strategy):
 class Broken(Mine):
     def fit(self, past):
         return 1 / 0
+
+class Describes(Broken):
+    def study(self, lab):
+        return Study("Nothing replayed", [])
 """
 
 
@@ -120,3 +124,9 @@ def test_a_study_is_printed_and_written_as_a_page(config, tmp_path):
 
 def test_a_strategy_with_no_study_is_told_what_else_there_is(tmp_path):
     assert "tidewheel sweep" in tidewheel("study", desk(tmp_path, CODE, ["Plain"]), status=2).stderr
+
+
+def test_a_study_with_no_replay_of_its_own_fails_if_every_fit_does(config, tmp_path):
+    config.write_text(config.read_text().replace(":Mine", ":Describes"))
+
+    assert "every fit of mine failed" in tidewheel("study", config, "--out", tmp_path / "page.html", status=1).stderr
