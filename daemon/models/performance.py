@@ -6,8 +6,9 @@ import msgspec
 import numpy as np
 
 from tidewheel.daemon.core.arrays import Floats, Ints
+from tidewheel.daemon.core.calendars import next_rollover
 from tidewheel.daemon.core.lab import Curve
-from tidewheel.daemon.core.times import YEAR
+from tidewheel.daemon.core.times import DAY, YEAR, iso
 
 LEAST_YEARS = 0.25  # a yearly rate from less would be a wild extrapolation
 LEAST_DAYS = 30  # the intervals rest on a normal approximation, which fewer returns do not bear out
@@ -90,6 +91,13 @@ def measure(curve: Curve) -> Performance:
     )
     has_ratios = not is_steady(returns) and ruined_at(curve) is None
     return figures if has_ratios else msgspec.structs.replace(figures, **dict.fromkeys(_RATIOS, nan))
+
+
+def first_day(start: int, end: int) -> str:
+    """The date on which a period starts. One that starts at 17:00 in New York has none of the day that ends then."""
+    if start == next_rollover(start) and end > (midnight := (start // DAY + 1) * DAY):
+        start = midnight
+    return iso(start)[:10]
 
 
 def ruined_at(curve: Curve) -> int | None:

@@ -12,9 +12,9 @@ import msgspec
 
 from tidewheel.daemon.core.instruments import canonical
 from tidewheel.daemon.core.lab import Curve, Outcome
-from tidewheel.daemon.core.times import iso, last_day
+from tidewheel.daemon.core.times import last_day
 from tidewheel.daemon.models import performance
-from tidewheel.daemon.models.performance import LEAST_DAYS, LEAST_YEARS, compounded, measure
+from tidewheel.daemon.models.performance import LEAST_DAYS, LEAST_YEARS, compounded, first_day, measure
 
 UNIVERSE = "equal-weighted universe"
 _FALSE_ALARMS = 0.05
@@ -106,7 +106,8 @@ def paragraph(subject: str, outcome: Outcome, tries: int = 1) -> str:
     made = f"{_percent(own)}, and its benchmark {_percent(held)}"
     if figures.years >= LEAST_YEARS and verdict.finding != "ruined":
         made = f"{_percent(figures.cagr)} a year, and its benchmark {_percent(figures.benchmark_cagr)}"
-    return f"{subject} returned {made}, from {iso(curve.times[0])[:10]} to {last_day(curve.times[-1])}. {verdict.text}"
+    start, end = curve.times[[0, -1]]
+    return f"{subject} returned {made}, from {first_day(start, end)} to {last_day(end)}. {verdict.text}"
 
 
 def _measured(outcome: Outcome) -> Curve:

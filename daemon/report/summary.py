@@ -15,7 +15,7 @@ from tidewheel.daemon.core.records import Halt
 from tidewheel.daemon.core.times import iso, last_day, to_time
 from tidewheel.daemon.ledger.records import has_column, read_records
 from tidewheel.daemon.ledger.trades.statistics import MAIN_FIGURES, read_statistics
-from tidewheel.daemon.models.performance import LEAST_DAYS, LEAST_YEARS, measure, ruined_at
+from tidewheel.daemon.models.performance import LEAST_DAYS, LEAST_YEARS, first_day, measure, ruined_at
 from tidewheel.daemon.models.verdict import Verdict, judge
 from tidewheel.daemon.report.caveats import caveats, guessed_trades, margin_calls
 from tidewheel.daemon.report.profit import signed_parts
@@ -208,7 +208,7 @@ def _column(name: str, figures: Summary, currency: str) -> list[tuple[str, str]]
     has_sharpe = ratio("sharpe") != "-"
     return [
         ("", name),
-        ("From", (figures["start"] or "-")[:10]),
+        ("From", first_day(to_time(figures["start"]), to_time(figures["end"])) if figures["start"] else "-"),
         ("To", last_day(to_time(figures["end"])) if figures["years"] else (figures["end"] or "-")[:10]),
         (f"Equity, {currency}", figure("equity", ",.2f")),
         ("Profit since it opened", figure("profit", "+z,.2f")),

@@ -6,9 +6,9 @@ import numpy as np
 
 from tidewheel.daemon.core.lab import Cell, Curve, Table
 from tidewheel.daemon.core.times import last_day
-from tidewheel.daemon.models.performance import LEAST_DAYS, LEAST_YEARS, holding, measure, ruined_at
+from tidewheel.daemon.models.performance import LEAST_DAYS, LEAST_YEARS, first_day, holding, measure, ruined_at
 from tidewheel.daemon.models.verdict import judge
-from tidewheel.daemon.report.text import day, shown
+from tidewheel.daemon.report.text import shown
 
 
 def verdict(subject: str, curve: Curve, benchmark: str = "") -> str:
@@ -34,7 +34,8 @@ def verdict(subject: str, curve: Curve, benchmark: str = "") -> str:
 
 def period(curve: Curve) -> str:
     """The dates of a curve's figures, as in "2019-01-02 to 2019-12-31"."""
-    first, last = day(curve.times[0]), last_day(ruined_at(curve) or curve.times[-1])
+    end = ruined_at(curve) or curve.times[-1]
+    first, last = first_day(curve.times[0], end), last_day(end)
     return f"{first} to {max(first, last)}"
 
 
@@ -77,7 +78,7 @@ def formatted_figures(curve: Curve) -> dict[str, str]:
         return "-" if "-" in (low, high) else f"{low} to {high}"
 
     return {
-        "Measured from": day(curve.times[0]) if len(curve.times) else "-",
+        "Measured from": first_day(curve.times[0], curve.times[-1]) if len(curve.times) else "-",
         "  to": last_day(curve.times[-1]) if len(curve.times) > 1 else "-",
         "Return after costs": shown(figures.total_return, "+,.1%"),
         "  before costs": shown(figures.total_return_before_costs, "+,.1%"),

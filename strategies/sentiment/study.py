@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tidewheel.daemon.core.events import Message, Snapshot
 from tidewheel.daemon.core.lab import Block, Cell, Chart, Curve, Lab, Series, Study, Table, Text, beside_published
 from tidewheel.daemon.core.times import DAY, HOUR, in_new_york, iso, last_day
-from tidewheel.daemon.models.performance import between, holding, measure, wealth
+from tidewheel.daemon.models.performance import between, first_day, holding, measure, wealth
 from tidewheel.daemon.models.verdict import conclusion
 
 _BASKETS = ("long-short", "long", "neutral", "short")
@@ -72,9 +72,9 @@ def _baskets(
     curves: Mapping[tuple[str, str], Curve], benchmark: str, min_price: float, first: int, last: int
 ) -> Iterator[Block]:
     yield Text(
-        f"From {iso(first)[:10]} to {last_day(last)}, while there were signals. Each basket is fully invested in "
-        "equal dollars: long and neutral are bought, short is sold short, and long-short puts half on each side. "
-        f"Neutral holds the scored stocks with no signal. The price screen is a last close above "
+        f"From {first_day(first, last)} to {last_day(last)}, while there were signals. Each basket is fully "
+        "invested in equal dollars: long and neutral are bought, short is sold short, and long-short puts half on "
+        f"each side. Neutral holds the scored stocks with no signal. The price screen is a last close above "
         f"{min_price:g}; the liquid screen is the top quartile by 50-day average dollar volume.",
         "Baskets",
     )
@@ -134,7 +134,8 @@ def _settings(lab: Lab, form: str, first: int, last: int) -> Iterator[Block]:
     best = max(ranked, key=lambda cell: trained[cell].sharpe)
     judged, hindsight = tested[best], np.fmax.reduce([figures.sharpe for figures in tested.values()])
     yield Text(
-        f"Of {len(curves)} settings, the best from {iso(first)[:10]} to {iso(split)[:10]} was {down} {best[0]} with "
+        f"Of {len(curves)} settings, the best from {first_day(first, split)} to {iso(split)[:10]} "
+        f"was {down} {best[0]} with "
         f"{across} {best[1]}: Sharpe {trained[best].sharpe:.2f} after costs. From then to {last_day(last)} it had "
         f"{judged.sharpe:.2f} (95% interval {judged.sharpe_low:.2f} to {judged.sharpe_high:.2f}), or "
         f"{judged.sharpe_before_costs:.2f} before costs. That is the figure to believe: picking with hindsight would "

@@ -142,6 +142,15 @@ def test_if_every_fit_fails_the_cause_comes_first_and_the_status_is_1(tmp_path):
     assert printed["strategies"]["mine"]["verdict"]["finding"] == "failed"
 
 
+def test_an_fx_run_starts_on_the_date_of_its_first_session(tmp_path):
+    feeds = {"m": {"use": "synthetic", "pairs": ["EURUSD"], "start": "2020-01-01", "end": "2020-01-10"}}
+    result = replay({"feeds": feeds, "strategies": {"s": {"use": holder("EURUSD")}}}, db=tmp_path / "run.db")
+    tidewheel("report", tmp_path / "run.db", "--out", tmp_path / "run.html")
+
+    assert "From 2020-01-01" in lines_of(result)
+    assert "from 2020-01-01 to 2020-01-10" in text_of(tmp_path / "run.html")
+
+
 def test_a_run_ends_on_the_day_that_was_asked_for(tmp_path):
     bars = daily("ACME", "2019-12-20", *range(100, 115))
     result = run(holder("ACME"), bars, end="2019-12-31", db=tmp_path / "run.db")
