@@ -6,7 +6,7 @@ that they already include.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import log
 from statistics import median
 
@@ -18,7 +18,7 @@ from tidewheel.adapters.formats.bars.prices import MOST, PRICES, SPREADS, PriceH
 from tidewheel.adapters.formats.bars.splits import Placed
 from tidewheel.adapters.formats.settings import FileSettings
 from tidewheel.adapters.formats.table import FileTable
-from tidewheel.daemon.core.arrays import Floats, Ints
+from tidewheel.daemon.core.arrays import Flags, Floats, Ints
 from tidewheel.daemon.core.errors import InputError, some
 from tidewheel.daemon.core.events import Action, Dividend, Split
 from tidewheel.daemon.core.instruments import Instruments
@@ -74,6 +74,8 @@ def restore(prices: PriceHistory, table: FileTable, elsewhere: Sequence[Action])
         )
     if "split" not in table and prices.adjusted_close is None:
         note_jumps(prices, [*elsewhere, *own], table.settings)
+    if days := _unexplained(prices, [*elsewhere, *prices.actions], table.settings, _is_hundredfold):
+        prices.note(f"prices move a hundredfold with no split, as if some were in cents or pence: {some(days)}")
 
 
 def _place(prices: PriceHistory, actions: Sequence[Action]) -> Placed:
@@ -207,23 +209,36 @@ def note_jumps(
     prices: PriceHistory, actions: Sequence[Action], settings: FileSettings, origin: Ints | None = None
 ) -> list[str]:
     """Point out what looks like a split that no one has stated; given each row's `origin`, only where files meet."""
+    if days := _unexplained(prices, actions, settings, lambda moves: (moves < 0.55) | (moves > 1.9), origin):
+        prices.note(
+            f"prices halve or double with no split given; if these are splits, add an actions feed: {some(days)}"
+        )
+    return days
+
+
+def _is_hundredfold(moves: Floats) -> Flags:
+    return (moves > 70) & (moves < 140) | (moves < 1 / 70) & (moves > 1 / 140)
+
+
+def _unexplained(
+    prices: PriceHistory,
+    actions: Sequence[Action],
+    settings: FileSettings,
+    is_jump: Callable[[Floats], Flags],
+    origin: Ints | None = None,
+) -> list[str]:
+    """Each stock and day on which the close jumps, as a multiple of the one before, with no action."""
     bars, order = prices.bars, prices.order
     close = bars.field("close")[order]
-    moves = close[1:] / close[:-1]
-    jumps = np.flatnonzero((moves < 0.55) | (moves > 1.9))
+    jumps = np.flatnonzero(is_jump(close[1:] / close[:-1]))
     before, after = order[jumps], order[jumps + 1]
     between_files = origin is None or (origin[before] != origin[after]) & (bars.start[after] - bars.end[before] < WEEK)
     rows = after[(bars.codes[before] == bars.codes[after]) & between_files]
     rows = rows[settings.are("stock", bars.symbols)[bars.codes[rows]]]
     placed = _place(prices, actions) if len(rows) else {}
     explained = {int(prices.rows[symbol][at]) for symbol in placed for at, _ in placed[symbol]}
-    days = [
+    return [
         f"{bars.symbols[code]} {settings.instruments[bars.symbols[code]].calendar.day_of(bars.start[row])}"
         for row, code in zip(rows.tolist(), bars.codes[rows].tolist(), strict=True)
         if row not in explained
     ]
-    if days:
-        prices.note(
-            f"prices halve or double with no split given; if these are splits, add an actions feed: {some(days)}"
-        )
-    return days

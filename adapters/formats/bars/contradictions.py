@@ -1,5 +1,6 @@
 """Whether bars fit their instrument's calendar and currency. A plain ticker is a US stock only if they do."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from tidewheel.adapters.formats import sessions
 from tidewheel.adapters.formats.bars.prices import PriceHistory
+from tidewheel.adapters.formats.cells.units import UNIT
 from tidewheel.adapters.formats.table import FileTable
 from tidewheel.daemon.core.arrays import Flags, Ints
 from tidewheel.daemon.core.calendars import Calendar
@@ -24,6 +26,8 @@ _MANY = 20
 _LONGEST_HOLIDAY = 7  # sessions; a longer gap is a suspension
 _UNITS = {code: code for code in CURRENCIES} | dict.fromkeys(DOLLAR_COINS, "USD")
 _UNITS |= {code: f"hundredths of {currency}" for code, currency in HUNDREDTHS.items()}
+_UNIT_WORDS = {"£": "GBP", "€": "EUR", "pounds": "GBP", "pence": "GBX", "p": "GBX", "gbx": "GBX", "agorot": "ILA"}
+_IN_TITLE = re.compile(r"\b(?:currency|prices?|quoted)\b(?: are)?(?: in|:) ?(\w+|[£€])", re.IGNORECASE)
 
 
 def check_calendars(prices: PriceHistory, instruments: Instruments) -> None:
@@ -110,6 +114,29 @@ def check_currencies(table: FileTable, symbols: tuple[str, ...], codes: Ints) ->
             strays.append(f"{symbol} in {named}")
     if strays:
         table.note(f"a few rows name another currency than their symbol's: {some(strays)}")
+
+
+def note_named_currency(table: FileTable, symbols: tuple[str, ...], codes: Ints, close: str) -> None:
+    """Note the stocks whose currency is not the one in the close's heading, in its cells or in the file's title.
+
+    None is sure enough for a refusal: some vendors write GBP over prices in pence.
+    """
+    unit = UNIT.search(table.heading(close))
+    signs = re.findall("[£€]", "".join(table.top(close))) if table.is_text(close) else []
+    words = [*re.findall(r"\w+|[£€]", unit[0] if unit else ""), *signs, *_IN_TITLE.findall(table.layout.title)]
+    spelled = (word if word in _UNITS else _UNIT_WORDS.get(word.lower()) for word in words)
+    if not (named := next(filter(None, spelled), None)):
+        return
+    instruments = table.settings.instruments
+    stocks = (
+        symbols[code] for code in np.unique(codes[table.good]) if instruments[symbols[code]].asset_class == "stock"
+    )
+    own = {symbol: instruments.terms(symbol).currency or "" for symbol in stocks}
+    if others := [f"{symbol} in {each}" for symbol, each in own.items() if _UNITS.get(each) != _UNITS[named]]:
+        table.note(
+            f"it says that its prices are in {named}, but they are traded as {some(others)}; "
+            f'if it is right, set currency = "{named}" under [instruments]'
+        )
 
 
 def _refusal(name: str, symbol: str, instruments: Instruments, evidence: str, **changes: str | None) -> InputError:

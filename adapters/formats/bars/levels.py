@@ -23,11 +23,12 @@ _FEWEST_POINTS = 1000  # made-up pairs often start at 100
 _DEAREST_SHARE = 1e8
 _SAMPLE = 10_000
 _SMALL_UNIT = re.compile(r"[(\[].*\b(?:cents|pips)\b", re.IGNORECASE)
+_CENTS_IN_TITLE = re.compile(r"\bin (?:\S+ )?cents\b", re.IGNORECASE)
 
 
 def check_levels(table: FileTable, symbols: tuple[str, ...], codes: Ints, close: Floats, heading: str) -> None:
-    """Refuse prices that are far too large for their symbol, and note a heading that says they are."""
-    if _SMALL_UNIT.search(heading):
+    """Refuse prices that are far too large for their symbol, and note a heading or title that says they are."""
+    if _SMALL_UNIT.search(heading) or _CENTS_IN_TITLE.search(table.layout.title):
         table.note(f"the prices under {heading} are traded as they stand; to convert cents, set price_scale = 0.01")
     rows = np.flatnonzero(table.good)
     rows = rows[:: len(rows) // _SAMPLE * 2 + 1]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tidewheel.adapters.formats import sessions
 from tidewheel.adapters.formats.actions import event_columns, splits_and_dividends
 from tidewheel.adapters.formats.bars import fields, fx, periods
-from tidewheel.adapters.formats.bars.contradictions import check_currencies
+from tidewheel.adapters.formats.bars.contradictions import check_currencies, note_named_currency
 from tidewheel.adapters.formats.bars.extras import read_extras
 from tidewheel.adapters.formats.bars.filler import find_filler
 from tidewheel.adapters.formats.bars.levels import check_levels
@@ -49,6 +49,7 @@ def read_prices(table: FileTable, source: Source) -> PriceHistory:
 
     if table.settings.check_hours and table.settings.price_scale is None:
         check_levels(table, symbols, codes, values[3], table.heading(version + "close"))
+        note_named_currency(table, symbols, codes, version + "close")
     days, bars, order = _periods(table, read, column, symbols, codes, values, table.settings.bar_length)
     filler = find_filler(table, bars, days, order)
     table.reject(filler, "filler while the market was shut", fault=False)

@@ -195,6 +195,35 @@ def test_each_split_is_judged_by_itself(read, prices, raw, remark):
     assert remark in told(recording)
 
 
+@pytest.mark.parametrize(
+    ("name", "top", "sign", "remark"),
+    [
+        ("AZN.csv", "Date,Close (GBp)", "", "in GBp, but they are traded as AZN in USD"),
+        ("AZN.csv", "Date,Close (p)", "", 'currency = "GBX"'),
+        ("AZN.csv", "Prices in pence\nDate,Close", "", 'currency = "GBX"'),
+        ("AZN.csv", "Prices in US cents\nDate,Close", "", "price_scale = 0.01"),
+        ("AZN.L.csv", "Date,Close (GBP)", "", "in GBP, but they are traded as AZN.L in GBX"),
+        ("AZN.L.csv", "Currency in GBP\nDate,Close", "", 'currency = "GBP"'),
+        ("AZN.L.csv", "Date,Close", "£", 'currency = "GBP"'),
+        ("AZN.L.csv", "Date,Close (pence)", "", None),
+        ("AZN.csv", "Prices in all markets\nDate,Close (USD)", "$", None),
+    ],
+)
+def test_a_unit_of_prices_that_is_not_the_stock_s_own_is_noted(read, name, top, sign, remark):
+    text = f"{top}\n2024-03-13,{sign}72.5\n2024-03-14,{sign}73.1\n"
+
+    assert closes(read(text, name)) == [72.5, 73.1]
+    assert remark in told(read(text, name)) if remark else "it says" not in told(read(text, name))
+    assert "it says" not in told(read(text, name, price_scale=1))
+
+
+@pytest.mark.parametrize(("split", "is_noted"), [(1, True), (100, False)])
+def test_a_change_between_pence_and_pounds_is_noted(read, split, is_noted):
+    recording = read(f"date,close,split\n2024-03-13,7250,1\n2024-03-14,73.1,{split}\n", "AZN.L.csv")
+
+    assert ("hundredfold" in told(recording)) is is_noted
+
+
 def test_a_split_that_raw_closes_do_not_show_is_left_out(read):
     text = "date,close,adj_close,dividend,split\n2024-05-13,28,56,0,1\n2024-05-14,29,29,0,0.5\n"
     found, told_so = read(text), read(text, adjusted="splits")
