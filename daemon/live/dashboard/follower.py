@@ -15,6 +15,7 @@ from tidewheel.daemon.ledger.status import read_status
 
 Sums = dict[tuple[str, str], Sequence[int]]  # by book and symbol
 _SAMPLE_SECONDS, _SAMPLES = 5, 17_280  # a day's worth
+_QUICKLY_ADDED = 100_000  # rows; a million take 0.6 s
 
 
 class RunningTotals:
@@ -27,9 +28,15 @@ class RunningTotals:
     def read(self, connection: sqlite3.Connection) -> Sums:
         return self._add(connection, *self._kept)
 
+    def is_far_behind(self, connection: sqlite3.Connection) -> bool:
+        """Whether a reader would wait for the sums, as at a start on a long log."""
+        return self._last_row(connection) - self._kept[0] > _QUICKLY_ADDED
+
     def advance(self, connection: sqlite3.Connection, afresh: bool = False) -> None:
-        (last,) = connection.execute(f"SELECT coalesce(max(rowid), 0) FROM {self._table}").fetchone()
-        self._kept = last, self._add(connection, 0, {}) if afresh else self.read(connection)
+        self._kept = self._last_row(connection), self._add(connection, 0, {}) if afresh else self.read(connection)
+
+    def _last_row(self, connection: sqlite3.Connection) -> int:
+        return int(connection.execute(f"SELECT coalesce(max(rowid), 0) FROM {self._table}").fetchone()[0])
 
     def _add(self, connection: sqlite3.Connection, after: int, sums: Sums) -> Sums:
         query = f"SELECT strategy, symbol, {self._sums} FROM {self._table} WHERE rowid > ? GROUP BY 1, 2"

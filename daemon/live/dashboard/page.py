@@ -81,7 +81,7 @@ class _Parts:
             case "overview":
                 return self._overview()
             case "positions":
-                return [*self._chart(), self._positions(selection)]
+                return [*self._chart(), present.positions(self._status, self._trades, self._realised, selection)]
             case "trades":
                 return [tiles.trading(self._trades, selection), *self._chart(), history.trades(connection, selection)]
             case "orders" if selection.status == "open":
@@ -104,19 +104,19 @@ class _Parts:
         session = max(session_ends(connection), default=0)
         made = profits_between(connection, last_rollover(session), session) if session else {}
         operations = *self._mirrors(selection), present.feeds(status), present.models(books, status)
+        # The page asks for itself again in a second, so it can do without the trades' sums until they are ready.
+        is_early = self._follower.trades.is_far_behind(connection)
+        trades, realised = ({}, None) if is_early else (self._trades, self._realised)
         return [
             tiles.standing(status, books, session, made),
-            present.books(books, made, self._realised, selection),
+            present.books(books, made, realised, selection),
             charts.equity(connection, books, status["time"]),
             *([] if selection.book else [charts.latest_profit(list(self._follower.profits), status)]),
-            _preview(self._positions(selection), selection.link(view="positions")),
+            _preview(present.positions(status, trades, realised, selection), selection.link(view="positions")),
             _preview(present.open_orders(status, selection), selection.link(view="orders", status="open")),
             _preview(history.fills(connection, selection), selection.link(view="fills")),
             *(listing for listing in operations if listing.rows),
         ]
-
-    def _positions(self, selection: Selection) -> Listing:
-        return present.positions(self._status, self._trades, self._realised, selection)
 
     def _mirrors(self, selection: Selection) -> list[Listing]:
         gaps = self._follower.gaps(self._connection)

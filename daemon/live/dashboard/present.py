@@ -35,9 +35,12 @@ def realised_profits(connection: sqlite3.Connection, trades: Sums) -> Realised:
     return realised
 
 
-def books(chosen: list[Plain], last_session: Mapping[str, float], realised: Realised, selection: Selection) -> Listing:
+def books(
+    chosen: list[Plain], last_session: Mapping[str, float], realised: Realised | None, selection: Selection
+) -> Listing:
     def row(book: Plain) -> Row:
         name, stopped = book["name"], is_stopped(book)
+        amounts = (amount for (own, _), amount in (realised or {}).items() if own == name)
         cells = {
             "Book": ListingCell(name, link=selection.link(book=name)),
             "State": ListingCell(
@@ -46,7 +49,7 @@ def books(chosen: list[Plain], last_session: Mapping[str, float], realised: Real
             "Today": gain(book["profit_today"]),
             "Last session": gain(last_session.get(name)),
             "Profit": gain(book["profit"]),
-            "Realised": gain(natural(sum(amount for (own, _), amount in realised.items() if own == name))),
+            "Realised": gain(None if realised is None else natural(sum(amounts))),
             "Equity": figure(book["equity"], ",.2f"),
             "Cash": figure(book["cash"], "z,.2f"),
             "Why": sentence(book["why"]),
@@ -56,8 +59,12 @@ def books(chosen: list[Plain], last_session: Mapping[str, float], realised: Real
     return Listing("Books", sorted(map(row, chosen), key=lambda each: not each.mark))
 
 
-def positions(status: Plain, trades: Sums, realised: Realised, selection: Selection) -> Listing:
-    """What is held, the largest first; and then each symbol that is now flat, the most profitable first."""
+def positions(status: Plain, trades: Sums, realised: Realised | None, selection: Selection) -> Listing:
+    """What is held, the largest first; and then each symbol that is now flat, the most profitable first.
+
+    With no `realised`, the trades have yet to be added up, and what comes from them is left blank.
+    """
+    is_summed, made = realised is not None, realised or Realised()
     held = {(book["name"], each["symbol"]): each for book in status["books"] for each in book["positions"]}
     stale = {key for key in held if key[1] in status["stale"]}
 
@@ -67,24 +74,24 @@ def positions(status: Plain, trades: Sums, realised: Realised, selection: Select
             "Symbol": ListingCell(symbol, link=selection.link(view="trades", book=book, symbol=symbol, search="")),
             "Units": units(position.get("units")),
             "Unrealised": gain(position.get("unrealised")),
-            "Realised": gain(natural(realised[key])),
+            "Realised": gain(natural(made[key]) if is_summed else None),
             "Book": ListingCell(book),
             "Value": figure(position.get("value"), "z,.2f"),
             "Average price": price(position.get("average_price")),
             "Price": ListingCell(price(position.get("price")).text + " (stale)" * (key in stale), "figure"),
-            "Trades": figure(count, ",d"),
+            "Trades": figure(count if is_summed else None, ",d"),
             "Win rate": figure(wins / count if count else None, ".0%"),
         }
         return Row(key, cells, "warning" if key in stale else "")
 
     def rank(key: tuple[str, str]) -> tuple[object, ...]:
-        return key not in stale, -abs(held[key]["value"] or 0) if key in held else 1, -realised[key], key
+        return key not in stale, -abs(held[key]["value"] or 0) if key in held else 1, -made[key], key
 
-    keys = sorted((key for key in {*held, *realised} if selection.covers(*key)), key=rank)
+    keys = sorted((key for key in {*held, *made} if selection.covers(*key)), key=rank)
     page, links = one_page(keys, selection)
     count = sum(key in held for key in keys)
     note = f"{count:,} held, and {len(keys) - count:,} now flat. Realised is after all costs, with dividends and carry."
-    return Listing("Positions", list(map(row, page)), links, note if keys else "")
+    return Listing("Positions", list(map(row, page)), links, note if keys and is_summed else "")
 
 
 def open_orders(status: Plain, selection: Selection) -> Listing:

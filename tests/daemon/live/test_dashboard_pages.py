@@ -258,3 +258,17 @@ def test_an_update_keeps_the_readers_place_and_puts_trouble_first(desk, browser)
         expect(page.locator(".troubles li").first).to_have_class(re.compile("bad"))
         expect(page.locator(".troubles li").first).to_contain_text("flip is halted")
         assert page.title().startswith("Needs care")
+
+
+def test_the_overview_does_not_wait_for_a_long_log_to_be_added_up(desk, monkeypatch):
+    def realised():
+        page = page_html(follower, Selection(book="flip"), 0)
+        row = re.search(r"<tr data-key.*?</tr>", page, re.DOTALL)[0]
+        return re.findall("<td.*?>(.*?)</td>", row)[5]
+
+    follower = Follower(desk.db)
+    usual = realised()
+    monkeypatch.setattr("tidewheel.daemon.live.dashboard.follower._QUICKLY_ADDED", 10)
+    assert realised() == "-" != usual
+    follower.advance()
+    assert realised() == usual
