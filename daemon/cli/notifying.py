@@ -1,11 +1,15 @@
 """Trying the channels of notifications: `notify`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tidewheel.daemon.cli import common
 from tidewheel.daemon.core.errors import InputError, TidewheelError, Unavailable
+
+if TYPE_CHECKING:
+    from tidewheel.daemon.live.notifications.channels import Channel
 
 
 @click.command("notify")
@@ -22,18 +26,26 @@ def notify_command(config: Path | None) -> None:
 
     from tidewheel.daemon.config import load_config
     from tidewheel.daemon.live.notifications.channels import read_channels
-    from tidewheel.daemon.live.notifications.messages import trial_message
 
     name = load_config(config or {}).sections.alerts.notify_from
     if not (channels := read_channels(name)):
         raise InputError(f"the secret {name} is not set; set it to Apprise URLs, such as ntfys://HOST/TOPIC")
+    if failed := asyncio.run(_try_all(channels)):
+        raise TidewheelError(f"{failed} of {len(channels)} could not be sent")
+
+
+async def _try_all(channels: list["Channel"]) -> int:
+    """Send to all at once, since each that is silent takes a minute. Tell of them in order, and count the failures."""
+    import asyncio
+
+    from tidewheel.daemon.live.notifications.messages import trial_message
+
     failed = 0
-    for channel in channels:
+    for channel, sending in [(each, asyncio.create_task(each.send(trial_message))) for each in channels]:
         try:
-            asyncio.run(channel.send(trial_message))
+            await sending
             click.echo(f"{channel.name}: sent")
         except Unavailable as error:
             click.echo(f"{channel.name}: not sent, as {error}")
             failed += 1
-    if failed:
-        raise TidewheelError(f"{failed} of {len(channels)} could not be sent")
+    return failed

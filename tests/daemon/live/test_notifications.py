@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -111,6 +112,14 @@ def test_one_secret_reaches_each_service_and_a_failure_is_told_without_its_url(m
     assert [(each["topic"], each["title"]) for each in received(phone)] == [(TOPIC, "Tidewheel: a test")]
     assert [each["Subject"] for each in mails] == ["Tidewheel: a test"]
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_test_message_waits_for_no_other_service(monkeypatch):
+    both = threading.Barrier(2, timeout=30)
+    with Server(lambda request: {"place": both.wait()}) as phone:
+        monkeypatch.setenv("TIDEWHEEL_NOTIFY", f"{ntfy(phone)} {ntfy(phone)}&priority=low")
+
+        assert tidewheel("notify").stdout == "ntfy: sent\nntfy 2: sent\n"
 
 
 def test_a_bad_url_stops_the_start_and_is_not_quoted(tmp_path):
