@@ -70,8 +70,11 @@ class Track:
             except Exception as error:
                 self._after_refusal(cell, inputs_of(row), error)
 
-    def put(self, row: Row) -> None:
-        """Take a bar that is not the newest, in its place or in that of the one with its end."""
+    def take(self, row: Row) -> None:
+        """Take any bar. One that is not the newest goes in its place, or in that of the one with its end."""
+        if row[0] > self.last_end:
+            self.add(row)
+            return
         table = self.table()
         first, last = (int(table[:, 0].searchsorted(row[0], side)) for side in ("left", "right"))
         self._restate(np.vstack([table[:first], row, table[last:]]))

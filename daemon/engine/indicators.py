@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import compress, repeat
-from operator import attrgetter
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from tidewheel.daemon.core.events import Bar, Bars
 from tidewheel.daemon.core.indicators import Formula, Indicator, Input, upstream_first
 from tidewheel.daemon.core.instruments import canonical
 from tidewheel.daemon.engine.history import History
-from tidewheel.daemon.engine.indicator_tracks import Cell, Row, Track
+from tidewheel.daemon.engine.indicator_tracks import Cell, Track
 
 
 class Tracks:
@@ -24,7 +23,6 @@ class Tracks:
         self._indicators = upstream_first(indicators)
         taken = dict.fromkeys(name for each in self._indicators for name in each.sources if isinstance(name, str))
         self._fields = ("known_at", *(fields or taken))
-        self._row_of = attrgetter(*self._fields)
 
     def add(self, bars: Sequence[Bar] | Bars) -> None:
         """Take bars, which may be late."""
@@ -32,7 +30,8 @@ class Tracks:
             self._add_cross_section(bars)
             return
         for bar in bars:
-            self._add_row(bar.symbol, bar, self._row_of(bar))
+            track = self._track_for(bar.symbol, bar)
+            track.take(track.row_of(bar))
 
     def _add_cross_section(self, bars: Bars) -> None:
         by_symbol, length, end = self.by_symbol, bars.length, float(bars.known_at)
@@ -42,19 +41,16 @@ class Tracks:
             if track and track.length == length and track.last_end < end:
                 track.add(row)
             else:
-                self._add_row(symbol, bars, row)
+                self._track_for(symbol, bars).take(row)
 
-    def _add_row(self, symbol: str, period: Bar | Bars, row: Row) -> None:
-        """Each length of a symbol has its own track, and the shortest that still has bars is read."""
+    def _track_for(self, symbol: str, period: Bar | Bars) -> Track:
+        """The track of a symbol's bars of this length. The shortest that still has bars is the one that is read."""
         track = shown = self.by_symbol.get(symbol)
         if track is None or period.length != track.length:
             track = self._track(symbol, period.length)
             if shown is None or period.length < shown.length or shown.last_end <= period.start:
                 self._show(symbol, track)
-        if period.known_at > track.last_end:
-            track.add(row)
-        else:
-            track.put(row)
+        return track
 
     def add_numbers(self, name: str, numbers: Sequence[float]) -> None:
         if name not in self.by_symbol:
